@@ -1,0 +1,1 @@
+"""The papers' networks and protocols. The only package that imports PyTorch."""

@@ -1,0 +1,1 @@
+"""The networks: backbones by name, the classifier and the SSD detector."""

@@ -1,0 +1,21 @@
+"""A network in two parts: a frozen front, whose output can be cached, and the part that learns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from harness.training.networks.inputs import InputSpec
+
+
+class SplitNetwork(nn.Module):
+    def __init__(self, input_spec: InputSpec, frozen: Sequence[nn.Module], learner: nn.Module) -> None:
+        super().__init__()
+        self.input = input_spec
+        self.frozen = nn.Sequential(*frozen).requires_grad_(False)
+        self.learner = learner
+        self.eval()
+
+    def forward(self, batch: torch.Tensor) -> Any:
+        return self.learner(self.frozen(batch))

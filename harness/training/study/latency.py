@@ -1,0 +1,34 @@
+"""Measure each backbone on the user's targets."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from harness import api
+from harness.training.networks.backbones import Source
+from harness.training.progress import Report
+from harness.training.zoo import export_workload
+from harness.workspace.folder import Workspace
+
+COLUMNS = ["workload", "target", "hardware", "status", "n", "invoke_median_ms", "mean_ms", "std_ms"]
+
+
+def check_targets(targets: Sequence[str]) -> None:
+    """A mistyped name should not show only after hours of trials."""
+    if targets:
+        Workspace(Path.cwd()).targets(targets)
+
+
+def measure_latency(
+    sources: Sequence[Source], targets: Sequence[str], out: Path, report: Report
+) -> pd.DataFrame:
+    """Of the networks as `harness zoo` exports them, without decoding. The whole run is kept in `out`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for source in sources:
+            export_workload(source, Path(folder), report)
+        files = sorted(Path(folder).glob("*.tflite"))
+        report(f"measuring on {', '.join(targets)}")
+        summary = api.run(files=files, targets=targets, out=out).summary
+    return summary[COLUMNS].rename(columns={"workload": "backbone"})

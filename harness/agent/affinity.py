@@ -1,0 +1,41 @@
+"""Which cores the calling thread may run on."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+_MASK_BYTES = 128
+
+
+def allowed_cores() -> set[int] | None:
+    """None on a system that cannot pin at all."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    if sys.platform == "darwin":
+        return None
+    mask = _call_libc("sched_getaffinity", 0)
+    return {core for core in range(_MASK_BYTES * 8) if mask >> core & 1}
+
+
+def pin(cores: set[int]) -> bool:
+    """Whether the pin holds when it is read back."""
+    try:
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, cores)
+        else:
+            _call_libc("sched_setaffinity", sum(1 << core for core in cores))
+    except OSError:
+        return False
+    return allowed_cores() == cores
+
+
+def _call_libc(function: str, mask: int) -> int:
+    """For Android builds of Python that leave the affinity calls out."""
+    import ctypes
+
+    buffer: Any = ctypes.create_string_buffer(mask.to_bytes(_MASK_BYTES, "little"), _MASK_BYTES)
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(0, ctypes.c_size_t(_MASK_BYTES), buffer):
+        raise OSError(ctypes.get_errno(), function)
+    return int.from_bytes(buffer.raw, "little")

@@ -1,0 +1,197 @@
+"""Inside a worker: loads a pipeline, and times it."""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+import zlib
+from typing import Any, Callable
+
+import numpy as np
+import PIL
+
+from harness.agent import affinity, images
+from harness.agent.frames import Message
+from harness.agent.memory import Memory
+from harness.agent.pipelines.loading import LoadedPipeline
+from harness.agent.runtime import Runtime
+from harness.agent.spec import Job, is_invoke_stage, is_user_pipeline
+from harness.agent.stopwatch import RunQueue, Stopwatch, own_time_clock
+
+_WARM_UP_INFERENCES = 3
+_WARM_UP_MIN_S = 0.02
+_WARM_UP_MAX_S = 1.0
+_BLOCK_MAX_SAMPLES = 1000
+_PREPARED_IMAGES = 256
+
+
+class Bench:
+    _pipeline: LoadedPipeline
+
+    def __init__(self, runtime: Runtime, files_dir: str, core: int | None, on_progress: Callable[[], None]) -> None:
+        self._runtime = runtime
+        self._files_dir = files_dir
+        self._core = core
+        self._on_progress = on_progress
+        self._stopwatch = Stopwatch()
+        self._memory = Memory()
+        self._queue = RunQueue()
+        self._may_wait = False
+
+    def handle(self, request: Message) -> Message:
+        operation: Callable[..., Message] = getattr(self, "do_" + request.pop("op"))
+        return operation(**request)
+
+    def do_check(self) -> Message:
+        """Runs a tiny model: a broken runtime often imports well and fails later."""
+        model_path = os.path.join(os.path.dirname(__file__), "doubler.tflite")
+        interpreter = self._runtime.interpreter.Interpreter(model_path=model_path, num_threads=1)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], np.full((1, 4), 21, np.float32))
+        interpreter.invoke()
+        if not np.all(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]) == 42):
+            raise ArithmeticError("the runtime computed a wrong result")
+        return {
+            "package": self._runtime.package,
+            "version": self._runtime.version,
+            "numpy": np.__version__,
+            "pillow": PIL.__version__,
+            "has_xnnpack": any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()),
+        }
+
+    def do_load(self, job: Job, first_source: int, warm_up: bool) -> Message:
+        self._may_wait = is_user_pipeline(job)
+        for source in job["sources"][:_PREPARED_IMAGES]:
+            if source["kind"] == "image":
+                images.load_decoder(self._locate(source["file"]))
+        self._memory.sample(force=True)
+        rss_before_mb, start_ns = self._memory.rss_mb(), time.perf_counter_ns()
+        self._pipeline = LoadedPipeline(job, self._runtime, self._locate, self._stopwatch)
+        load_ms = (time.perf_counter_ns() - start_ns) / 1e6
+        rss_loaded_mb = self._memory.rss_mb()
+        self._memory.sample(force=True)
+        facts = {"load_ms": load_ms, **self._pipeline.delegation()}
+        if warm_up:
+            self._on_progress()
+            facts["first_ms"], first_invoke_mb = self._first_inference(first_source)
+            if rss_before_mb and rss_loaded_mb:
+                facts["model_rss_mb"] = rss_loaded_mb - rss_before_mb + first_invoke_mb
+            self._warm_up(first_source)
+        gc.freeze()  # a collection inside a sample then walks only what the pipeline made
+        return {**facts, "peak_rss_mb": self._memory.peak_mb()}
+
+    def do_warm_up(self, first_source: int) -> Message:
+        self._warm_up(first_source)
+        return {}
+
+    def do_use_own_time(self, may_wait: bool) -> Message:
+        self._stopwatch.clock = own_time_clock(may_wait=may_wait)
+        return {}
+
+    def do_once(self, source: int) -> Message:
+        self._pipeline.run(source)
+        return {"stages_ns": self._stopwatch.stages_ns()}
+
+    def do_block(self, first_source: int, count: int, seconds: float, with_answers: bool = False) -> Message:
+        samples = []
+
+        def work(deadline_s: float) -> None:
+            for position in range(first_source, first_source + min(count, _BLOCK_MAX_SAMPLES)):
+                source = position % self._pipeline.source_count
+                result = self._pipeline.run(source)
+                sample = {
+                    "source": source,
+                    "stages_ns": self._stopwatch.stages_ns(),
+                    "counts": self._stopwatch.counts,
+                }
+                if with_answers:
+                    sample["answer"] = self._pipeline.describe(result)
+                del result  # or it would count towards the next inference's peak
+                samples.append(sample)
+                self._memory.sample()
+                if time.perf_counter() > deadline_s:
+                    break
+
+        state = self._observed(work, seconds)
+        return {**state, "samples": samples, "memory_series": self._memory.take_series()}
+
+    def do_keep_running(self, seconds: float) -> Message:
+        """Untimed inferences, which keep the device hot."""
+        deadline_s = time.perf_counter() + seconds
+        while time.perf_counter() < deadline_s:
+            self._pipeline.run(0)
+        return {}
+
+    def do_spin(self, seconds: float) -> Message:
+        """A block without a model, to see whether the trouble has passed. Restores a lost pin."""
+
+        def work(deadline_s: float) -> None:
+            while time.perf_counter() < deadline_s:
+                pass
+
+        if self._core is not None:
+            affinity.pin({self._core})
+        return self._observed(work, seconds)
+
+    def do_state(self) -> Message:
+        return {**self._observed(lambda deadline_s: None, 0), "wall_s": 0}
+
+    def do_probe(self) -> Message:
+        """A small fixed workload, whose best time follows the core's clock."""
+        data, times_s = bytes(1 << 14), []
+        for _ in range(20):
+            start_s = time.perf_counter()
+            for _ in range(40):
+                zlib.adler32(data)
+            times_s.append(time.perf_counter() - start_s)
+        return {"probe_s": min(times_s)}
+
+    def _observed(self, work: Callable[[float], None], seconds: float) -> Message:
+        queued_ns, cpu_s, wall_s = self._queue.waited_ns(), time.process_time(), time.perf_counter()
+        work(wall_s + seconds)
+        wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
+        lost_s = wall_s - cpu_s
+        if self._may_wait:  # a pipeline's own sleep is part of its latency
+            lost_s = min(lost_s, (self._queue.waited_ns() - queued_ns) / 1e9)
+        return {
+            "wall_s": wall_s,
+            "cpu_s": cpu_s,
+            "lost_s": lost_s,
+            "pinned": self._core is None or affinity.allowed_cores() == {self._core},
+            "peak_rss_mb": self._memory.peak_mb(),
+        }
+
+    def _locate(self, key: str) -> str:
+        return os.path.join(self._files_dir, key)
+
+    def _first_inference(self, source: int) -> tuple[float, float]:
+        """Its time in ms, and the MB that the networks' invokes added, decoding left out."""
+        rss_mb: list[Any] = []
+        paused_ns = 0
+
+        def clock_that_reads_memory() -> int:
+            nonlocal paused_ns
+            now_ns = time.perf_counter_ns()
+            rss_mb.append(self._memory.rss_mb() or 0)
+            reading_ns = now_ns - paused_ns
+            paused_ns += time.perf_counter_ns() - now_ns
+            return reading_ns
+
+        self._stopwatch.clock = clock_that_reads_memory
+        self._pipeline.run(source)
+        self._stopwatch.clock = time.perf_counter_ns
+        self._memory.sample(force=True)
+        laps = zip(self._stopwatch.lap_names(), rss_mb, rss_mb[1:])
+        grown_mb = sum(after - before for stage, before, after in laps if is_invoke_stage(stage))
+        return sum(self._stopwatch.stages_ns().values()) / 1e6, grown_mb
+
+    def _warm_up(self, first_source: int) -> None:
+        start_s, done = time.perf_counter(), 0
+        while (elapsed_s := time.perf_counter() - start_s) < _WARM_UP_MAX_S and (
+            done < _WARM_UP_INFERENCES or elapsed_s < _WARM_UP_MIN_S
+        ):
+            self._on_progress()
+            done += 1
+            # Backwards, so that no timed input is one that was decoded a moment ago.
+            self._pipeline.run((first_source - done) % self._pipeline.source_count)

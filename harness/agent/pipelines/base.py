@@ -1,0 +1,94 @@
+"""The interface of every pipeline, built-in or the user's."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harness.agent import images
+from harness.agent.network import Network
+from harness.agent.spec import Job
+from harness.agent.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+_SKETCH_VALUES = 512
+
+
+class Pipeline:
+    last_stage = "postprocess"  # gets the time from the last lap to the end of `run`
+
+    def __init__(self, job: Job, networks: dict[str, Network], files: dict[str, str], stopwatch: Stopwatch) -> None:
+        self.networks = networks
+        self.network = next(iter(networks.values()))
+        self.settings = job["settings"]
+        self.files = files
+        self.lap = stopwatch.lap
+        self._stopwatch = stopwatch
+        self._min_size = self._whole_image_size() if job["decode"] == "scaled" else None
+
+    def setup(self) -> None:
+        """Runs once, and counts as load time."""
+
+    def run(self, source: Any) -> Any:
+        """One timed inference. `source` is a file's path, or generated arrays, one for each input."""
+        raise NotImplementedError("a pipeline must define run(self, source)")
+
+    def describe(self, result: Any) -> dict[str, Any]:
+        """What `run` returned, as plain data for `predict` and `evaluate`. Not timed."""
+        if isinstance(result, dict):
+            return result
+        if isinstance(result, (int, np.integer, str)):
+            return {"class": result}
+        if isinstance(result, np.ndarray):
+            result = [result]
+        if isinstance(result, (list, tuple)) and result and all(isinstance(item, np.ndarray) for item in result):
+            return {"outputs": [_sketch(array) for array in result if array.dtype.kind in "fiub"]}
+        return {"value": result}
+
+    def open_image(self, path: str) -> Image:
+        """Reads and decodes the image, as the stage `decode`."""
+        image = images.open_image(path, self._min_size)
+        self.lap("decode")
+        return image
+
+    def count(self, name: str, number: float) -> None:
+        """Records a number beside this inference's times."""
+        self._stopwatch.counts[name] = float(number)
+
+    def whole_image_networks(self) -> list[Network]:
+        """Scaled decoding gives each of these at least as many pixels as it takes."""
+        return list(self.networks.values())
+
+    def _whole_image_size(self) -> tuple[int, int] | None:
+        specs = [each["image"] for network in self.whole_image_networks() for each in network.inputs if each["image"]]
+        if not specs:
+            return None
+        width = max(spec["width"] / (spec["crop"] or 1) for spec in specs)
+        height = max(spec["height"] / (spec["crop"] or 1) for spec in specs)
+        return math.ceil(width), math.ceil(height)
+
+
+def _sketch(array: NDArray[Any]) -> dict[str, Any]:
+    """Enough of an output to compare precisions by: some of its values, and of its top classes."""
+    shape = list(array.shape)
+    if array.ndim == 4 and 1 < array.shape[1] < array.shape[3] == array.shape[2]:
+        array = np.moveaxis(array, 1, -1)  # a map with its classes first
+    has_classes = array.ndim > 0 and array.shape[-1] > 1 and array.dtype.kind == "f"
+    return {
+        "shape": shape,
+        "values": _spread(array.astype(np.float64)),
+        "top": _spread(array.argmax(axis=-1)) if has_classes else None,
+    }
+
+
+def _spread(array: NDArray[Any]) -> list[float]:
+    flat = array.reshape(-1)
+    # Golden-ratio steps never fall in time with a row or channel length.
+    picks = np.arange(_SKETCH_VALUES) * 0.6180339887498949 % 1 * flat.size
+    values: list[float] = (flat if flat.size <= _SKETCH_VALUES else flat[picks.astype(int)]).tolist()
+    return values

@@ -1,0 +1,117 @@
+"""The harness's folder on a target: files by content hash, agents and runtimes."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+
+from harness.agent.bootstrap import CREATED_LIST
+from harness.agent.frames import AgentError
+
+_KINDS = ("files", "agents", "runtimes")
+
+
+def sha256_of(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+class Store:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.files_dir = os.path.join(root, "files")
+        # Named by host: boards that share a home folder do not share a lock.
+        self._incoming = os.path.join(root, "incoming-" + os.uname().nodename)
+        self._owns_incoming = False
+
+    def open(self) -> None:
+        """Call with the board's lock held: whatever is still incoming is a dead deploy's."""
+        self._owns_incoming = True
+        self.discard_incoming()
+        for folder in (self._incoming, *(os.path.join(self.root, kind) for kind in _KINDS)):
+            os.makedirs(folder, exist_ok=True)
+
+    def discard_incoming(self) -> None:
+        if self._owns_incoming:
+            shutil.rmtree(self._incoming, ignore_errors=True)
+
+    def runtime_dir(self, name: str) -> str:
+        return os.path.join(self.root, "runtimes", name)
+
+    def missing(self, keys: list[str]) -> list[str]:
+        """Checks content, since a power cut can leave a damaged file under a good name."""
+        present = set(os.listdir(self.files_dir))
+        absent = []
+        for key in keys:
+            path = os.path.join(self.files_dir, key)
+            if key in present and key.startswith(sha256_of(path)):
+                os.utime(path)
+            else:
+                absent.append(key)
+        return absent
+
+    def put(self, key: str, chunks: Iterator[memoryview]) -> None:
+        partial, digest = os.path.join(self._incoming, key), hashlib.sha256()
+        with open(partial, "wb") as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+        if not key.startswith(digest.hexdigest()):
+            raise AgentError("A file changed while it was being copied. Run the command again.")
+        os.replace(partial, os.path.join(self.files_dir, key))
+
+    def install_wheels(self, name: str, keys: list[str]) -> None:
+        import zipfile
+
+        partial = os.path.join(self._incoming, name)
+        for key in keys:
+            wheel_path = os.path.join(self.files_dir, key)
+            with zipfile.ZipFile(wheel_path) as wheel:
+                wheel.extractall(partial)
+            os.remove(wheel_path)
+        _remove(self.runtime_dir(name))
+        os.rename(partial, self.runtime_dir(name))
+
+    def prune(self, limit_bytes: int, in_use: set[str]) -> None:
+        """Removes what was used longest ago until the store fits; what is in use always stays."""
+        entries = [entry for kind in _KINDS for entry in os.scandir(os.path.join(self.root, kind))]
+        sizes = {entry.path: _size_bytes(entry) for entry in entries}
+        excess = sum(sizes.values()) - limit_bytes
+        for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime) if excess > 0 else ():
+            if excess > 0 and entry.name not in in_use:
+                _remove(entry.path)
+                excess -= sizes[entry.path]
+
+    def remove_all(self) -> int:
+        freed_bytes = sum(_size_bytes(entry) for entry in os.scandir(self.root))
+        created = []
+        with contextlib.suppress(OSError, ValueError), open(os.path.join(self.root, CREATED_LIST)) as file:
+            created = json.load(file)
+        shutil.rmtree(self.root)
+        for folder in created:
+            with contextlib.suppress(OSError):  # it holds someone else's files by now
+                os.rmdir(folder)
+        return freed_bytes
+
+
+def _size_bytes(entry: os.DirEntry[str]) -> int:
+    try:
+        if entry.is_dir(follow_symlinks=False):
+            return sum(_size_bytes(child) for child in os.scandir(entry.path))
+        return entry.stat(follow_symlinks=False).st_size
+    except FileNotFoundError:  # a waiting deploy's scratch folder
+        return 0
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path):
+        shutil.rmtree(path)
+    elif os.path.exists(path):
+        os.remove(path)

@@ -1,0 +1,34 @@
+"""Readings that a device may deny or lack. Unknown is None."""
+
+from __future__ import annotations
+
+import re
+
+
+def read_text(path: str) -> str | None:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read().replace("\0", " ").strip()
+    except OSError:
+        return None
+
+
+def read_int(path: str) -> int | None:
+    text = read_text(path) or ""
+    return int(text) if re.fullmatch(r"-?\d+", text) else None
+
+
+def read_mb(path: str, field: str) -> float | None:
+    """A `Field: 123 kB` line of /proc, in units of a million bytes."""
+    match = re.search(rf"^{field}:\s+(\d+) kB", read_text(path) or "", re.MULTILINE)
+    return int(match[1]) * 1024 / 1e6 if match else None
+
+
+def command_output(*argv: str, timeout_s: float = 5) -> str | None:
+    import subprocess  # not at the top: a worker never needs it
+
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,1 @@
+"""Recipes for the models and images that the repository holds, and those its tests and benchmarks make."""

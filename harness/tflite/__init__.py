@@ -1,0 +1,1 @@
+"""Reads and quantizes model files."""

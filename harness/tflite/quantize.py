@@ -1,0 +1,103 @@
+"""Makes a precision variant of an fp32 model with LiteRT's quantizer, and mends what that gets wrong."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+from litert_quantizer import qtyping, quantizer
+
+from harness.errors import UsageError
+
+_EVERY_OPERATOR = {"regex": ".*", "operation_name": qtyping.TFLOperationName.ALL_SUPPORTED}
+_LAST_DEPRECATED_CODE = 127
+_ONLY_SIGNATURE = "serving_default"
+
+
+def quantize(source: Path, precision: str, subgraph: int, calibration: Iterable[list[Any]]) -> bytes:
+    """`calibration` gives arrays for the inputs of `subgraph`, in order. Only int8 reads it."""
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(source.read_bytes()))
+    _modernize(model)
+    signature = next(each for each in model.signatureDefs if each.subgraphIndex == subgraph)
+    aliases = {entry.tensorIndex: _text(entry.name) for entry in signature.inputs}
+    names = [aliases[index] for index in model.subgraphs[subgraph].inputs]
+    if precision == "int8" and len(model.signatureDefs) > 1:
+        raise UsageError("int8 needs calibration data for each of its signatures. Export one signature a file.")
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        tool = quantizer.Quantizer(flatbuffer_utils.convert_object_to_bytearray(model))
+        _add_recipe(tool, precision)
+        ranges = None
+        if tool.need_calibration:
+            samples = [dict(zip(names, arrays, strict=True)) for arrays in calibration]
+            ranges = _calibrate(tool, _text(signature.signatureKey), samples)
+        product = tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model
+    # Written again because the quantizer stores weights by offset, which tflite-runtime 2.13 rejects.
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(product))
+    _fill_operator_codes(model)
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _calibrate(tool: Any, signature: str, samples: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each tensor's range over all samples. The quantizer's own moving average leans on the first."""
+    from litert_quantizer import calibrator
+
+    def widen(known: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        if not known:
+            return new
+        return {
+            **known,
+            "min": np.minimum(known["min"], new["min"]),
+            "max": np.maximum(known["max"], new["max"]),
+        }
+
+    observer = calibrator.Calibrator(tool._float_model_buffer, num_threads=1, qsv_update_func=widen)
+    observer.calibrate({signature: samples}, tool._recipe_manager)
+    return dict(observer.get_model_qsvs())
+
+
+def _add_recipe(tool: Any, precision: str) -> None:
+    match precision:
+        case "fp16":
+            casting = quantizer.AlgorithmName.FLOAT_CASTING
+            tool.add_weight_only_config(**_EVERY_OPERATOR, num_bits=16, algorithm_key=casting)
+        case "int8":
+            tool.add_static_config(**_EVERY_OPERATOR, activation_num_bits=8, weight_num_bits=8)
+        case "int8-dynamic":
+            tool.add_dynamic_config(**_EVERY_OPERATOR, num_bits=8)
+        case "int8-weights":
+            tool.add_weight_only_config(**_EVERY_OPERATOR, num_bits=8)
+
+
+def _modernize(model: Any) -> None:
+    """The quantizer needs a signature and unique tensor names, and skips old operator codes in silence."""
+    _fill_operator_codes(model)
+    seen: set[bytes] = set()
+    for subgraph in model.subgraphs:
+        for tensor in subgraph.tensors:
+            if not tensor.name or tensor.name in seen:
+                tensor.name = (tensor.name or b"") + b"#%d" % len(seen)
+            seen.add(tensor.name)
+            if tensor.quantization is not None and tensor.quantization.scale is None:
+                tensor.quantization = None
+    if not model.signatureDefs:
+        main = model.subgraphs[0]
+        inputs, outputs = (
+            [schema.TensorMapT(name=main.tensors[index].name, tensorIndex=index) for index in indices]
+            for indices in (main.inputs, main.outputs)
+        )
+        model.signatureDefs = [schema.SignatureDefT(inputs=inputs, outputs=outputs, signatureKey=_ONLY_SIGNATURE)]
+
+
+def _fill_operator_codes(model: Any) -> None:
+    for code in model.operatorCodes:
+        code.builtinCode = max(code.builtinCode, code.deprecatedBuiltinCode)
+        code.deprecatedBuiltinCode = min(code.builtinCode, _LAST_DEPRECATED_CODE)
+
+
+def _text(name: bytes | str) -> str:
+    return name.decode() if isinstance(name, bytes) else name

@@ -1,0 +1,1 @@
+"""The files that users write, in; validated and frozen objects, out."""

@@ -1,0 +1,78 @@
+"""The fastest runtime that fits a device, and how to get it there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from harness.errors import MeasureError
+
+LITERT, TFLITE_RUNTIME = "ai-edge-litert", "tflite-runtime"
+TERMUX_PACKAGES = ("python", "python-tflite-runtime", "python-numpy", "python-pillow", "python-psutil")
+_APT_PACKAGES = ("python3-numpy", "python3-pil", "python3-psutil")
+_OLDEST_FAST_LITERT = (2, 1)
+# From 2.1.6 the binaries need this glibc, though their wheels' tags ask for less.
+_NEWER_LITERT_GLIBC = (2, 34)
+_OWN_PYTHON_CURE = "install a runtime there yourself and name its Python as `python`"
+
+
+@dataclass(frozen=True)
+class RuntimePlan:
+    package: str
+    wheels: tuple[str, ...] = ()  # requirements that the controller downloads
+    package_manager: str = ""
+    system_packages: tuple[str, ...] = ()
+
+    @property
+    def module(self) -> str:
+        return self.package.replace("-", "_")
+
+
+def version_tuple(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".") if part.isdecimal())
+
+
+def is_as_good(found: dict[str, Any], plan: RuntimePlan, pin: tuple[str, str | None] | None) -> bool:
+    """Whether a runtime that is already there can stand in for the planned one."""
+    version = version_tuple(found["version"])
+    if pin and pin[1]:
+        return found["package"] == pin[0] and (*version, 0, 0)[:3] == (*version_tuple(pin[1]), 0, 0)[:3]
+    return found["package"] == plan.package and (plan.package != LITERT or version >= _OLDEST_FAST_LITERT)
+
+
+def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -> RuntimePlan:
+    package, version = pin or (None, None)
+    if device["android"]:
+        if package == LITERT:
+            raise MeasureError("Termux has only its own tflite-runtime. Remove `runtime` from the target's file.")
+        return RuntimePlan(TFLITE_RUNTIME, package_manager="pkg", system_packages=TERMUX_PACKAGES)
+    architecture, python = device["architecture"], version_tuple(device["python"])[:2]
+    if architecture == "armv6l":
+        raise MeasureError(
+            "No TFLite runtime is published for ARMv6 (Pi 1, Zero and Zero W). "
+            f"Use a Zero 2 W or a later board, or {_OWN_PYTHON_CURE}."
+        )
+    if not device["glibc"] or architecture not in ("aarch64", "x86_64", "armv7l"):
+        raise MeasureError(
+            f"The runtime's wheels need glibc Linux on ARM or x86-64, and this is {device['os']} on {architecture}. "
+            f"Use such a system, or {_OWN_PYTHON_CURE}."
+        )
+    glibc = version_tuple(device["glibc"])
+    if architecture == "armv7l" and (package == LITERT or python > (3, 11)):
+        raise MeasureError(
+            f"No {package or 'TFLite runtime'} is published for Python {device['python']} on a 32-bit system. "
+            "Flash the 64-bit OS, or 32-bit bookworm for a Pi 2."
+        )
+    if architecture == "armv7l" or package == TFLITE_RUNTIME:
+        runtime = f"{TFLITE_RUNTIME}=={version or ('2.14.0' if glibc >= (2, 34) else '2.13.0')}"
+        if architecture == "armv7l":  # there are no 32-bit wheels of the rest
+            return RuntimePlan(TFLITE_RUNTIME, (runtime,), "apt-get", _APT_PACKAGES)
+        return RuntimePlan(TFLITE_RUNTIME, (runtime, "numpy<2", "pillow", "psutil"))
+    versions = ">=2.1.0,<2.5" if glibc >= _NEWER_LITERT_GLIBC else "==2.1.0"
+    return RuntimePlan(LITERT, (LITERT + (f"=={version}" if version else versions), "numpy", "pillow", "psutil"))
+
+
+def install_command(package_manager: str, packages: tuple[str, ...], *, as_root: bool) -> str:
+    names = " ".join(packages)
+    if package_manager == "pkg":
+        return f"pkg install -y {names}"
+    apt = "apt-get" if as_root else "sudo -n apt-get"
+    return f"{apt} update && {apt} install -y --no-install-recommends {names}"

@@ -1,0 +1,1 @@
+"""Accuracy and agreement, from answers computed on the targets."""

@@ -1,0 +1,109 @@
+"""What to evaluate: a workload's variants on its labelled images, or on all its inputs."""
+
+from dataclasses import dataclass, replace
+
+from harness.deploy.observer import Observer
+from harness.errors import UsageError
+from harness.measure.networks import Model
+from harness.measure.prepare import prepare_variants
+from harness.measure.sources import Inputs, file_inputs
+from harness.measure.variants import Variant, class_count, find_inputs, require_scaling
+from harness.workspace.coco import Coco, read_coco
+from harness.workspace.input_files import check_images, spread
+from harness.workspace.labels import POLARITY_CLASSES, Labels, read_labels
+from harness.workspace.selection import precisions_of
+from harness.workspace.workload import Workload
+
+
+@dataclass(frozen=True)
+class Task:
+    workload: Workload
+    variants: dict[str, Variant]
+    labels: Labels | None = None
+    boxes: Coco | None = None
+
+    def category_of(self, class_index: int) -> int:
+        """The id in the box file of a detector's class. With one category there, every box is of it."""
+        assert self.boxes
+        settings, known = self.workload.detect, self.boxes.category_ids
+        if settings.category_ids is not None:
+            return settings.category_ids[class_index] if 0 <= class_index < len(settings.category_ids) else -1
+        if settings.first_category_id is not None:
+            return settings.first_category_id + class_index
+        return known[0] + (class_index if len(known) > 1 else 0)
+
+
+def prepare_task(workload: Workload, observer: Observer, *, limit: int | None, scored: bool) -> Task:
+    """A task that is `scored` reads the labels, and includes fp32 as the reference for agreement."""
+    if scored and "fp32" in workload.variants:
+        workload = replace(workload, selected=tuple(dict.fromkeys(("fp32", *precisions_of(workload)))))
+    labels, boxes = _read_truth(workload, limit) if scored else (None, None)
+
+    def inputs_for(models: dict[str, Model]) -> Inputs:
+        if not (labels or boxes):
+            return find_inputs(workload, models, limit)
+        items = labels.items if labels else boxes.images if boxes else ()
+        inputs = file_inputs("image", [(item.name, item.path) for item in items], labels.notes if labels else ())
+        check_images(inputs.files, whole=False)
+        return inputs
+
+    def check(variant: Variant) -> None:
+        require_scaling(variant, "An answer")
+        _check_truth(variant, labels, boxes)
+
+    variants = prepare_variants(workload, observer, limit=limit, inputs_for=inputs_for, check=check)
+    for variant in variants:
+        if scored and variant.calibration and variant.inputs.files:
+            calibrated = {file.sha256 for file in variant.calibration.files}
+            if shared := sum(file.sha256 in calibrated for file in variant.inputs.files):
+                observer.note(
+                    f"{workload.name}: {shared} of the {len(variant.inputs.files)} evaluated inputs were also used "
+                    "for int8 calibration, which may flatter it. Name other ones as `calibration`."
+                )
+    return Task(workload, {variant.precision: variant for variant in variants}, labels, boxes)
+
+
+def _read_truth(workload: Workload, limit: int | None) -> tuple[Labels | None, Coco | None]:
+    if workload.labels is None:
+        return None, None
+    if workload.labels.suffix.lower() == ".json":
+        boxes = read_coco(workload.labels, workload.images)
+        return None, replace(boxes, images=tuple(spread(boxes.images, limit or len(boxes.images))))
+    classes = workload.settings.classes
+    if workload.pipeline == "polarity":
+        if classes and len(classes) != 2:
+            raise UsageError(f"{workload.shown_as}: polarity has two `classes`, negative first. Remove the rest.")
+        classes = classes or POLARITY_CLASSES
+    labels = read_labels(workload.labels, workload.images, classes, workload.settings.raters)
+    if not labels.order_is_known:
+        raise UsageError(
+            f"{workload.labels} does not tell which of the model's outputs is which class. Give their order: "
+            f"classes = [...] in {workload.shown_as}, or --classes. It holds {', '.join(labels.classes[:20])}."
+        )
+    return replace(labels, items=tuple(spread(labels.items, limit or len(labels.items)))), None
+
+
+def _check_truth(variant: Variant, labels: Labels | None, boxes: Coco | None) -> None:
+    workload, pipeline = variant.workload, variant.job["pipeline"]
+    if (labels and pipeline in ("tensor", "detect")) or (boxes and pipeline in ("tensor", "classify", "polarity")):
+        raise UsageError(
+            f"{workload.labels} does not fit the {pipeline} pipeline of {workload.name}. "
+            "Classifiers take class labels, and detectors a COCO .json file."
+        )
+    if labels and pipeline == "classify":
+        outputs = class_count(next(iter(variant.models.values())))
+        are_indices = labels.classes == tuple(map(str, range(len(labels.classes))))
+        if outputs and (len(labels.classes) > outputs or (len(labels.classes) < outputs and not are_indices)):
+            raise UsageError(
+                f"{workload.name} has {outputs} outputs, but there are {len(labels.classes)} classes "
+                f"({', '.join(labels.classes[:10])}). Name each output in order, as `classes` or --classes; "
+                "with negative,positive, neutral images are left out."
+            )
+    settings = workload.detect
+    if boxes and settings.category_ids is None and settings.first_category_id is None:
+        ids = boxes.category_ids
+        if len(ids) > 1 and (ids[0] not in (0, 1) or ids[-1] - ids[0] >= len(ids)):
+            raise UsageError(
+                f"The category ids in {workload.labels} have gaps, so the model's classes are in doubt. Under [detect], "
+                "give `category_ids` (one for each class) or `first_category_id` (1 for TensorFlow's COCO models)."
+            )

@@ -1,0 +1,1 @@
+"""From samples to verdicts, and the formats that CI systems read."""

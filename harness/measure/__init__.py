@@ -1,0 +1,1 @@
+"""Plans the cells, drives the agents, and collects their samples."""

@@ -1,0 +1,175 @@
+"""`harness gate`: pairs every cell with its baseline, then holds it to its budgets and floors."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from harness.deploy.fleet import Board, check_ssh_settings
+from harness.deploy.observer import Observer
+from harness.errors import MeasureError, UsageError
+from harness.evaluate.floors import Floors
+from harness.gate import formats
+from harness.gate.compare import gone
+from harness.gate.sequence import PairedSequence, thresholds
+from harness.gate.verdicts import ERROR_RATE, MEMORY, CellVerdict, GateResult, Verdict, ceiling_check
+from harness.measure import cells
+from harness.measure.baseline import Baseline, find_baseline
+from harness.measure.paired import PAIR_COLUMNS, PAIRS_FILE, PairedCell
+from harness.measure.prepare import prepare_for_timing
+from harness.measure.run import RunSettings, record_on_targets
+from harness.measure.variants import Variant
+from harness.results.csv_log import CsvLog
+from harness.results.record import CellKey
+from harness.results.remarks import SPOILED_CURES
+from harness.results.summary import summarize_cell
+from harness.results.writer import RunWriter
+from harness.workspace.folder import Workspace
+from harness.workspace.limits import Limits
+from harness.workspace.reading import suggest
+from harness.workspace.selection import Selection, select_workloads
+from harness.workspace.target import LOCAL, Target
+from harness.workspace.workload import DERIVABLE
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    selection: Selection
+    against: str
+    overrides: Limits
+    allow_removed: bool = False
+    runs: int | None = None  # for budgets
+
+
+@dataclass
+class _Cell:
+    verdict: CellVerdict
+    candidate: Variant
+    baseline: Variant | None
+    limits: Limits
+    is_done: bool = False
+
+
+def run_gate(
+    workspace: Workspace, settings: GateSettings, out: Path | None, observer: Observer
+) -> tuple[GateResult, Path]:
+    selection = settings.selection
+    targets = workspace.targets(selection.targets)
+    check_ssh_settings(targets)
+    candidates = prepare_for_timing(select_workloads(workspace, selection), observer)
+    _check_limit_names(workspace, targets, candidates)
+    with tempfile.TemporaryDirectory() as scratch:
+        baseline = find_baseline(settings.against, workspace, selection, candidates, Path(scratch), observer)
+        planned = [_plan(target, candidate, baseline, settings) for target in targets for candidate in candidates]
+        floors = Floors([(cell.candidate, cell.baseline, cell.limits) for cell in planned], observer)
+        stored = {"selection": msgspec.to_builtins(selection), "against": baseline.shown_as}
+        writer = RunWriter.create(workspace, out, "gate", stored)
+        result = GateResult(
+            kind="gate", baseline=baseline.shown_as, candidate=", ".join(selection.files) or "this workspace"
+        )
+        result.cells = [cell.verdict for cell in planned] + _vanished(targets, baseline, settings)
+        gate = _Gate(writer, planned, floors, settings)
+        failures: dict[str, str] = {}
+        try:
+            variants = [*candidates, *baseline.variants.values(), *floors.variants]
+            failures = record_on_targets(writer, targets, variants, observer, gate.work)
+        finally:
+            for cell in planned:
+                if not cell.is_done:
+                    cell.verdict.details.append(failures.get(cell.verdict.target, "It was interrupted."))
+                    cell.verdict.conclude("failed")
+            result.notes = [
+                f"{name} is emulated." for name, each in writer.record.targets.items() if each.device["emulated"]
+            ]
+            result.conclude()
+            formats.write_outputs(result, writer.run.folder)
+    return result, writer.run.folder
+
+
+def _plan(target: Target, candidate: Variant, baseline: Baseline, settings: GateSettings) -> _Cell:
+    workload = candidate.workload
+    limits = target.limits.overridden_by(workload.limits.for_cell(target.name, candidate.precision))
+    verdict = CellVerdict(target=target.name, workload=workload.name, precision=candidate.precision)
+    counterpart = baseline.variants.get((workload.name, candidate.precision))
+    return _Cell(verdict, candidate, counterpart, limits.overridden_by(settings.overrides))
+
+
+def _vanished(targets: list[Target], baseline: Baseline, settings: GateSettings) -> list[CellVerdict]:
+    keys = [CellKey(target.name, *name) for target in targets for name in baseline.vanished]
+    keys += [CellKey(target, *name) for target in baseline.vanished_targets for name in baseline.variants]
+    return [gone(key, settings.allow_removed) for key in keys]
+
+
+def _check_limit_names(workspace: Workspace, targets: list[Target], candidates: list[Variant]) -> None:
+    """A misspelt name would switch a budget off in silence."""
+    known_targets = dict.fromkeys([*workspace.target_files(), *(target.name for target in targets), LOCAL])
+    for workload in (candidate.workload for candidate in candidates):
+        known_precisions = [name.lower() for name in (*workload.variants, *DERIVABLE)]
+        limits = workload.limits
+        for table, names, known in (
+            ("target", limits.by_target, known_targets),
+            ("precision", limits.by_precision, known_precisions),
+        ):
+            for name in names.keys() - set(known):
+                raise UsageError(f"{workload.shown_as}: [gate.{table}.{name}] names no {table}. {suggest(name, known)}")
+
+
+class _Gate:
+    def __init__(self, writer: RunWriter, planned: list[_Cell], floors: Floors, settings: GateSettings) -> None:
+        self._writer = writer
+        self._planned = planned
+        self._floors = floors
+        self._unpaired = RunSettings(selection=settings.selection, runs=settings.runs)
+        self._pairs = CsvLog(writer.run.folder / PAIRS_FILE, PAIR_COLUMNS)
+        # Split over every interval, so that thirty cells raise no more false alarms than one.
+        self._error_rate = ERROR_RATE / max(sum(len(thresholds(cell.limits)) for cell in planned if cell.baseline), 1)
+
+    def work(self, board: Board) -> None:
+        own = [cell for cell in self._planned if cell.verdict.target == board.target.name]
+        for position, cell in enumerate(own):
+            outcomes: list[Verdict] = [] if cell.baseline else ["new"]
+            for step in (self._pair, self._hold_to_budget, self._hold_to_floors):
+                board.observer.expect(board.target.name, len(own))
+                board.observer.advance(board.target.name, position)
+                try:
+                    step(board, cell)
+                except MeasureError as error:
+                    cell.verdict.details.append(str(error))
+                    outcomes.append("failed")
+                    break
+            cell.verdict.conclude(*outcomes)
+            cell.is_done = True
+
+    def _pair(self, board: Board, cell: _Cell) -> None:
+        if not cell.baseline:
+            return
+        verdict = cell.verdict
+        board.observer.status(verdict.target, f"{verdict.workload} {verdict.precision} against its baseline")
+        sequence = PairedSequence(cell.limits, len(cell.candidate.inputs.sources), self._error_rate)
+        PairedCell(board, self._writer, self._pairs, verdict, (cell.baseline, cell.candidate)).measure(sequence)
+        if cell.limits.memory_threshold and not any(change.metric == MEMORY for change in verdict.changes):
+            verdict.checks.append(ceiling_check("memory_threshold", cell.limits.memory_threshold, None))
+        if cell.baseline.job == cell.candidate.job:
+            verdict.details.append("Both sides are the same files and settings.")
+        if {change.verdict for change in verdict.changes} & {"inconclusive", "regression"} == {"inconclusive"}:
+            verdict.details.append("The interval is still too wide. Give it more time with --time-budget.")
+
+    def _hold_to_budget(self, board: Board, cell: _Cell) -> None:
+        """Unpaired, since taking turns evicts caches. A new cell is measured too, to show that it runs."""
+        if cell.baseline and not cell.limits.budget:
+            return
+        run, record = (
+            self._writer.run,
+            cells.plan_cell(board.target.name, cell.candidate, self._unpaired.planned(cell.candidate)),
+        )
+        self._writer.record.cells.append(record)
+        cells.measure_cells(board, self._writer, [(record, cell.candidate)], self._unpaired.processes)
+        with self._writer.lock:
+            summary = summarize_cell(run, record)
+        if summary["status"] != "ok":
+            raise MeasureError(record.error or SPOILED_CURES[summary["status"]])
+        cell.verdict.checks += [ceiling_check(name, limit, summary[name]) for name, limit in cell.limits.budget.items()]
+
+    def _hold_to_floors(self, board: Board, cell: _Cell) -> None:
+        cell.verdict.checks += self._floors.check(board, cell.candidate, cell.baseline, cell.limits)

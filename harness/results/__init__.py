@@ -1,0 +1,1 @@
+"""The stored format, its statistics and its tables."""

@@ -1,0 +1,56 @@
+"""`harness compare`"""
+
+from pathlib import Path
+
+import click
+
+from harness.cli import options
+from harness.cli.output import ExitCode
+
+
+@click.command("compare")
+@click.argument("old", metavar="OLD_RUN", type=click.Path())
+@click.argument("new", metavar="NEW_RUN", type=click.Path())
+@options.threshold
+@click.option("--memory-threshold", metavar="10%", help="The growth in peak memory that fails.")
+@click.option("--allow-unlike", is_flag=True, help="Compare although the devices or inputs differ.")
+@options.allow_removed
+@options.out
+@options.as_json
+def command(
+    old: str,
+    new: str,
+    allow_unlike: bool,
+    allow_removed: bool,
+    out: Path | None,
+    as_json: bool,
+    **given: str | None,
+) -> ExitCode:
+    """Give the gate's verdict for two stored runs.
+
+    This is how a slower runtime, OS or firmware shows. It needs no device.
+
+    \b
+    Example:
+      harness compare results/before latest
+    """
+    from harness.cli.show_gate import show_gate
+    from harness.gate.compare import compare_runs
+    from harness.gate.formats import write_outputs
+    from harness.results.run import Run, find_run
+    from harness.results.writer import RunWriter
+    from harness.workspace.limits import read_limits
+
+    workspace, overrides = options.workspace(), read_limits(given, "The option")
+    old_run, new_run = (Run(find_run(name, workspace.results_dir)) for name in (old, new))
+    result = compare_runs(
+        old_run,
+        new_run,
+        lambda key: workspace.limits(*key).overridden_by(overrides),
+        allow_unlike=allow_unlike,
+        allow_removed=allow_removed,
+    )
+    writer = RunWriter.create(workspace, out, "compare", {"old": result.baseline, "new": result.candidate})
+    with writer.recording([]):
+        write_outputs(result, writer.run.folder)
+    return show_gate(result, writer.run.folder, as_json=as_json)

@@ -1,0 +1,107 @@
+"""The options that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from harness.workspace.folder import Workspace
+    from harness.workspace.selection import Selection
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _names_in(folder: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _context, _parameter, typed: [
+        path.stem for path in sorted(Path(folder).glob("*.toml")) if path.stem.startswith(typed)
+    ]
+
+
+def _words(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word.strip() for text in given for word in text.split(",") if word.strip())
+
+
+def _numbers(_context: click.Context, _parameter: click.Parameter, given: str | None) -> tuple[float, ...] | None:
+    try:
+        return tuple(map(float, given.split(","))) if given else None
+    except ValueError:
+        raise click.BadParameter("write one number, or one for each channel: 123.7,116.3,103.5") from None
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+target = click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=_names_in("targets"),
+    help="A file in targets/, `local` or ssh://user@host:port. Repeatable; all by default.",
+)
+yes = click.option("--yes", "-y", is_flag=True, help="Install system packages on targets without asking.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+out = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The folder for the results.")
+threshold = click.option(
+    "--threshold", metavar="2.5%", help="The slowdown that fails. 5% unless the files say otherwise."
+)
+allow_removed = click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone.")
+labels = _all_of(
+    click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes."),
+    click.option(
+        "--classes",
+        callback=lambda context, parameter, given: _words(context, parameter, (given,)) if given else None,
+        metavar="cat,dog",
+        help="The names of the model's outputs, in order.",
+    ),
+)
+workloads = _all_of(
+    click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE.tflite]..."),
+    click.option(
+        "--model",
+        "models",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_names_in("models"),
+        help="A file in models/. Repeatable; all by default.",
+    ),
+    click.option(
+        "--precisions",
+        multiple=True,
+        callback=_words,
+        metavar="fp32,int8",
+        help="Only these. Missing ones are quantized from fp32.",
+    ),
+    click.option("--images", type=click.Path(), metavar="DIR", help="Images to run on."),
+    click.option("--inputs", type=click.Path(), metavar="DIR", help=".npy or .npz files to run on."),
+    click.option("--max-inputs", type=click.IntRange(1, 10**6), metavar="N", help="Use at most N; timings take 30."),
+    click.option(
+        "--decode",
+        type=click.Choice(["full", "scaled"], case_sensitive=False),
+        help="`scaled` reads large JPEGs at a reduced size.",
+    ),
+    click.option("--mean", callback=_numbers, metavar="M", help="Input scaling: value = (pixel - M) / S."),
+    click.option("--std", callback=_numbers, metavar="S", help="See --mean."),
+    click.option("--shape", "shapes", multiple=True, metavar="[NAME=]1,224,224,3", help="For an open input."),
+    click.option("--signature", metavar="NAME", help="For a model with several."),
+)
+
+
+def workspace() -> "Workspace":
+    from harness.workspace.folder import Workspace
+
+    return Workspace(Path.cwd())
+
+
+def selection(chosen: dict[str, Any]) -> "Selection":
+    from harness.workspace.selection import Selection
+
+    return Selection(**chosen)

@@ -18,9 +18,7 @@ from harness.training.scenes import write_scenes
 from harness.workspace.workload import read_workload
 
 MODELS = Path(__file__).resolve().parent.parent / "models"
-ABOUT = (
-    "Three small networks trained on drawn scenes with generated labels; they know nothing of photographs."
-)
+ABOUT = "Three small networks trained on drawn scenes with generated labels; they know nothing of photographs."
 TRAINING_SCENES, SHIPPED_SCENES = 2000, 60
 TRAIN = (
     "train demo --boxes scenes/boxes.json --labels scenes/labels.csv --backbone mobilenet-v1-0.2 --untrained "
@@ -30,9 +28,7 @@ TRAIN = (
 
 def train(workspace: Path) -> Path:
     write_scenes(workspace / "scenes", TRAINING_SCENES, seed=1)
-    subprocess.run(
-        [sys.executable, "-m", "harness", *TRAIN.split(), "--about", ABOUT], cwd=workspace, check=True
-    )
+    subprocess.run([sys.executable, "-m", "harness", *TRAIN.split(), "--about", ABOUT], cwd=workspace, check=True)
     return workspace / "models" / "demo.toml"
 
 

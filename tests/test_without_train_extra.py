@@ -19,9 +19,7 @@ def harness_without_torch(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(
-    "command", ["zoo", "zoo alexnet", "train mood --labels .", "study . --backbone alexnet"]
-)
+@pytest.mark.parametrize("command", ["zoo", "zoo alexnet", "train mood --labels .", "study . --backbone alexnet"])
 def test_the_command_says_how_to_install_the_extra(tmp_path, command):
     result = harness_without_torch(tmp_path, *command.split())
     assert result.returncode == 2

@@ -1,6 +1,5 @@
 """`harness study`: the survey's comparison of backbones."""
 
-import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli.output import print_table, say
-from harness.cli.train import POSITIVE, classes_option, raters_option, seed_option, tune_stages_option
+from harness.cli.train import POSITIVE, classes_option, raters_option, seed_option, tune_stages_option, with_error
 from harness.cli.zoo import EXISTING, FOLDER, show_progress, source_options
 
 if TYPE_CHECKING:
@@ -19,9 +18,7 @@ CONFIGURATIONS = ("replacement", "addition", "svm")
 
 @click.command("study", context_settings={"show_default": True})
 @click.argument("labels", type=EXISTING, nargs=-1, required=True)
-@click.option(
-    "--backbone", multiple=True, required=True, help="A name from `harness zoo` or timm; repeatable."
-)
+@click.option("--backbone", multiple=True, required=True, help="A name from `harness zoo` or timm; repeatable.")
 @click.option(
     "--configuration",
     type=click.Choice(CONFIGURATIONS),
@@ -42,13 +39,9 @@ CONFIGURATIONS = ("replacement", "addition", "svm")
     default=(10, 50, 100, 200),
     help="Hidden sizes to choose from; repeatable.",
 )
-@click.option(
-    "--regularization", type=click.FloatRange(0, 100), default=0.5, help="Weight decay of the new layers."
-)
+@click.option("--regularization", type=click.FloatRange(0, 100), default=0.5, help="Weight decay of the new layers.")
 @tune_stages_option
-@click.option(
-    "--oversample", is_flag=True, help="Balance the classes, and average over successful trials only."
-)
+@click.option("--oversample", is_flag=True, help="Balance the classes, and average over successful trials only.")
 @seed_option
 @click.option("--target", multiple=True, help="Also measure each backbone's latency here; repeatable.")
 @click.option("--out", type=FOLDER, help="Folder for the tables.  [default: studies/<time>]")
@@ -89,9 +82,7 @@ def command(**given: Any) -> None:
     datasets = read_datasets(
         given["labels"], LabelOptions(None, given["classes"], given["raters"]), protocol, show_progress
     )
-    tables = run_study(
-        datasets, sources, list(dict.fromkeys(given["configuration"])), protocol, out, show_progress
-    )
+    tables = run_study(datasets, sources, list(dict.fromkeys(given["configuration"])), protocol, out, show_progress)
     _print_results(tables, protocol.oversample, given["untrained"])
     say(f"The tables and the rank plot are in {out}")
     if given["target"]:
@@ -105,7 +96,7 @@ def command(**given: Any) -> None:
 def _print_results(tables: dict[str, "DataFrame"], oversampled: bool, untrained: bool) -> None:
     accuracy = tables["accuracy"]
     cells = [
-        _number(100 * mean, ".1f") + ("" if math.isnan(error) else f" ({100 * error:.1f})")
+        with_error(100 * mean, 100 * error, ".1f")
         for mean, error in zip(accuracy["accuracy"], accuracy["uncertainty"], strict=True)
     ]
     successful = accuracy["successful_trials"].astype(str) + "/" + accuracy["trials"].astype(str)
@@ -118,11 +109,7 @@ def _print_results(tables: dict[str, "DataFrame"], oversampled: bool, untrained:
 
 def _print(title: str, table: "DataFrame", number_format: str) -> None:
     rows = [
-        [value if isinstance(value, str) else _number(value, number_format) for value in row]
+        [value if isinstance(value, str) else with_error(value, None, number_format) for value in row]
         for row in table.itertuples(index=False)
     ]
     print_table(title, list(table.columns), rows)
-
-
-def _number(value: float, number_format: str) -> str:
-    return "" if math.isnan(value) else format(value, number_format)

@@ -1,5 +1,6 @@
 """`harness train`: from labelled images to a workload."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 classes_option = click.option(
     "--classes",
     metavar="A,B",
-    callback=lambda _context, _option, text: (
-        tuple(name.strip() for name in text.split(",")) if text else None
-    ),
+    callback=lambda _context, _option, text: tuple(name.strip() for name in text.split(",")) if text else None,
     help="The class names in order, negative first.",
 )
 raters_option = click.option(
@@ -25,9 +24,7 @@ raters_option = click.option(
     default="all",
     help="Who must agree, in an MVSA label file.",
 )
-seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of splits and weights."
-)
+seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of splits and weights.")
 tune_stages_option = click.option(
     "--tune-stages",
     type=click.IntRange(min=0),
@@ -35,29 +32,27 @@ tune_stages_option = click.option(
 )
 
 
+def with_error(value: float | None, error: float | None, number_format: str) -> str:
+    """As `0.77 (0.05)`. What is unknown, None or NaN, is left out."""
+    shown = ["" if each is None or math.isnan(each) else format(each, number_format) for each in (value, error)]
+    return f"{shown[0]} ({shown[1]})" if all(shown) else shown[0]
+
+
 @click.command("train", context_settings={"show_default": True})
 @click.argument("name")
-@click.option(
-    "--boxes", type=EXISTING_FILE, multiple=True, help="COCO-form boxes; repeat it to tune on sets in turn."
-)
+@click.option("--boxes", type=EXISTING_FILE, multiple=True, help="COCO-form boxes; repeat it to tune on sets in turn.")
 @click.option("--labels", type=EXISTING, help="A label file, or a folder of class folders.")
 @click.option("--images", type=EXISTING_FOLDER, help="Where the label file's images are.")
 @classes_option
 @raters_option
 @click.option("--only", type=click.Choice(["detector", "image", "patch"]), help="Train one network alone.")
-@click.option(
-    "--detector", type=EXISTING_FILE, help="With --only patch: the workload whose detector gives the crops."
-)
-@click.option(
-    "--folds", type=click.IntRange(min=2), help="Write one workload for each fold.  [default: hold out 10%]"
-)
+@click.option("--detector", type=EXISTING_FILE, help="With --only patch: the workload whose detector gives the crops.")
+@click.option("--folds", type=click.IntRange(min=2), help="Write one workload for each fold.  [default: hold out 10%]")
 @click.option("--backbone", default="mobilenet-v1", help="A name from `harness zoo`, or any timm name.")
 @source_options
 @click.option("--epochs", type=POSITIVE, default=10, help="At most, for each classifier.")
 @tune_stages_option
-@click.option(
-    "--views", type=POSITIVE, default=4, help="Augmented views of an image, where stages are frozen."
-)
+@click.option("--views", type=POSITIVE, default=4, help="Augmented views of an image, where stages are frozen.")
 @click.option("--detector-backbone", help="[default: --backbone]")
 @click.option("--detector-size", type=SIDE_PX, default=300, help="The detector's input side in pixels.")
 @click.option("--detector-epochs", type=POSITIVE, default=30, help="For each box set.")
@@ -107,13 +102,13 @@ def command(**given: Any) -> None:
     trained = list(train_workloads(plan, show_progress))
     rows = [
         [each.workload.stem, path, *map(str, (score.images, score.true_boxes, score.found_boxes))]
-        + ["" if value is None else f"{value:.3f}" for value in (score.map_50, score.map_75)]
+        + [with_error(one.value, one.standard_error, ".2f") for one in (score.map_50, score.map_75)]
         for each in trained
         for path, score in each.detector_scores.items()
     ]
     if rows:
         header = ["workload", "set", "images", "boxes", "found", "mAP 0.5", "mAP 0.75"]
-        print_table("The exported detector on held-out images", header, rows)
+        print_table("The exported detector on held-out images (standard error)", header, rows)
     for each in trained:
         say(f"Wrote {each.workload}")
     models = " ".join(f"--model {each.workload.stem}" for each in trained)

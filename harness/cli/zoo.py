@@ -35,9 +35,7 @@ def source_options(function: Callable[..., None]) -> Any:
 @source_options
 @click.option("--out", type=FOLDER, default="models", show_default=True, help="Folder for the workload.")
 @click.option("--force", is_flag=True, help="Replace a workload of the same name.")
-def command(
-    name: str | None, weights: Path | None, untrained: bool, size: int | None, out: Path, force: bool
-) -> None:
+def command(name: str | None, weights: Path | None, untrained: bool, size: int | None, out: Path, force: bool) -> None:
     """List the papers' networks, or export one as a workload.
 
     NAME is a listed network or any timm name. --untrained is for latency alone, and the results say so.

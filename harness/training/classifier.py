@@ -30,9 +30,7 @@ def class_loss(logits: torch.Tensor, views: Sequence[View]) -> torch.Tensor:
     return functional.cross_entropy(logits, labels)
 
 
-def train_classifier(
-    samples: Sequence[Sample], classes: Sequence[str], recipe: Recipe, report: Report
-) -> SplitNetwork:
+def train_classifier(samples: Sequence[Sample], classes: Sequence[str], recipe: Recipe, report: Report) -> SplitNetwork:
     present = {sample.label for sample in samples}
     if absent := [name for label, name in enumerate(classes) if label not in present]:
         raise UsageError(f"There is nothing to learn {', '.join(absent)} from. Add images of that class.")
@@ -52,9 +50,7 @@ def train_classifier(
         if not checkpoint.exists():  # a random head's gradients would wreck the pretrained features
             pooled = Features(nn.Sequential(*network.frozen, *network.learner.body), network.input)  # type: ignore[misc]
             fit_linear_head(head, pooled, split.train, recipe.views, recipe.seed, report)
-    optimizer = recipe.optimizer(
-        network.learner, HEAD_RATE if recipe.source.pretrained else SCRATCH_RATE, BODY_RATE
-    )
-    trainer = Trainer(network.learner, features, class_loss, optimizer, schedule, report)
+    optimizer = recipe.optimizer(network.learner, HEAD_RATE if recipe.source.pretrained else SCRATCH_RATE, BODY_RATE)
+    trainer = Trainer(network.learner, features, class_loss, optimizer, schedule, report, recipe.source.pretrained)
     trainer.fit(split.train, split.held_out, checkpoint)
     return network

@@ -32,16 +32,12 @@ def match_anchors(boxes: torch.Tensor, anchors: torch.Tensor) -> tuple[torch.Ten
     return best_overlap >= MATCH_IOU, encode_boxes(boxes[best_box], anchors)
 
 
-def ssd_loss(
-    anchors: torch.Tensor, outputs: tuple[torch.Tensor, torch.Tensor], views: Sequence[View]
-) -> torch.Tensor:
+def ssd_loss(anchors: torch.Tensor, outputs: tuple[torch.Tensor, torch.Tensor], views: Sequence[View]) -> torch.Tensor:
     offsets, logits = outputs
     matches = [match_anchors(view_boxes(*view), anchors) for view in views]
     positive, targets = (torch.stack(part).to(offsets.device) for part in zip(*matches, strict=True))
     box_loss = functional.smooth_l1_loss(offsets[positive], targets[positive], reduction="sum")
-    score_losses = functional.binary_cross_entropy_with_logits(
-        logits[..., 0], positive.float(), reduction="none"
-    )
+    score_losses = functional.binary_cross_entropy_with_logits(logits[..., 0], positive.float(), reduction="none")
     # Nearly every anchor is empty, so only each image's hardest empty ones count.
     ranks = score_losses.detach().masked_fill(positive, -1).argsort(dim=1, descending=True).argsort(dim=1)
     hardest = ranks < NEGATIVES_A_POSITIVE * positive.sum(dim=1, keepdim=True).clamp(min=1)
@@ -58,9 +54,7 @@ def train_detector(sets: Sequence[Sequence[Sample]], recipe: Recipe, report: Rep
     for number, samples in enumerate(sets, start=1):
         data = [sample.identity() for sample in samples]
         checkpoint = stored_path("checkpoints", fingerprint(detector), detector.input, schedule, data)
-        optimizer = recipe.optimizer(
-            learner, HEAD_RATE if recipe.source.pretrained else SCRATCH_RATE, BODY_RATE
-        )
+        optimizer = recipe.optimizer(learner, HEAD_RATE if recipe.source.pretrained else SCRATCH_RATE, BODY_RATE)
         set_report = prefixed(report, f"set {number}/{len(sets)}") if len(sets) > 1 else report
         Trainer(learner, features, loss, optimizer, schedule, set_report).fit(samples, checkpoint=checkpoint)
     return detector

@@ -43,9 +43,7 @@ def export_tflite(module: nn.Module, batch: torch.Tensor) -> bytes:
             litert_torch.convert(wrapped, (sample,)).export(str(path))
         except Exception as error:  # any layer of the compiler stack may raise its own kind
             cause = str(error).strip().partition("\n")[0]
-            raise MeasureError(
-                f"litert-torch cannot convert this network: {cause}. Choose another."
-            ) from error
+            raise MeasureError(f"litert-torch cannot convert this network: {cause}. Choose another.") from error
         content = path.read_bytes()
         check_export(content, module, batch)
     return content

@@ -47,6 +47,7 @@ class Trainer:
     optimizer: torch.optim.Optimizer
     schedule: Schedule
     report: Report
+    may_keep_start: bool = False  # the starting weights compete with the epochs' on validation
 
     def fit(
         self, samples: Sequence[Sample], validation: Sequence[Sample] = (), checkpoint: Path | None = None
@@ -59,16 +60,14 @@ class Trainer:
         state = self._resume(checkpoint)
         if self._unfinished(state):
             self.features.prepare(views_of(samples, schedule.views or 1) + views_of(validation), self.report)
+        if self.may_keep_start and state["epoch"] == 0:
+            self.report(f"before tuning, validation loss {self._validate(validation, state):.3f}")
         while self._unfinished(state):
             line = f"epoch {state['epoch'] + 1}/{schedule.epochs}"
             line += f", loss {self._run_epoch(samples, state['epoch'], line):.3f}"
             state["epoch"] += 1
             if validation:
-                loss = self._validation_loss(validation)
-                line += f", validation loss {loss:.3f}"
-                if loss < state["best_loss"]:
-                    best = copy.deepcopy(self.learner.state_dict())
-                    state |= {"best_loss": loss, "best_epoch": state["epoch"], "best": best}
+                line += f", validation loss {self._validate(validation, state):.3f}"
             self._save(checkpoint, state)
             self.report(line)
         if state["best"]:
@@ -112,9 +111,14 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * factor
 
-    def _validation_loss(self, samples: Sequence[Sample]) -> float:
+    def _validate(self, samples: Sequence[Sample], state: dict[str, Any]) -> float:
+        """Notes the weights in `state` if they are the best so far."""
         outputs = infer(self.learner, self.features, views_of(samples), self.schedule.batch_size)
-        return self.loss(outputs, views_of(samples)).item()
+        loss = self.loss(outputs, views_of(samples)).item()
+        if loss < state["best_loss"]:
+            best = copy.deepcopy(self.learner.state_dict())
+            state |= {"best_loss": loss, "best_epoch": state["epoch"], "best": best}
+        return loss
 
     def _resume(self, checkpoint: Path | None) -> dict[str, Any]:
         if checkpoint is None or not checkpoint.exists():
@@ -122,9 +126,7 @@ class Trainer:
         state: dict[str, Any] = torch.load(checkpoint, map_location="cpu")
         self.learner.load_state_dict(state.pop("weights"))
         self.optimizer.load_state_dict(state.pop("optimizer"))
-        self.report(
-            f"resuming after epoch {state['epoch']}" if self._unfinished(state) else "already trained"
-        )
+        self.report(f"resuming after epoch {state['epoch']}" if self._unfinished(state) else "already trained")
         return state
 
     def _save(self, checkpoint: Path | None, state: dict[str, Any]) -> None:
@@ -135,9 +137,7 @@ class Trainer:
 
 
 @torch.no_grad()
-def infer(
-    learner: nn.Module, features: Features, views: Sequence[View], batch_size: int = 16
-) -> torch.Tensor:
+def infer(learner: nn.Module, features: Features, views: Sequence[View], batch_size: int = 16) -> torch.Tensor:
     place(learner.eval())
     starts = range(0, len(views), batch_size)
     return torch.cat([learner(features.batch(views[start : start + batch_size])) for start in starts])

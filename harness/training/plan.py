@@ -38,9 +38,7 @@ class Plan:
             other = ", or a trained one with --detector" if self.only == "patch" else ""
             raise UsageError(f"--only {self.only} needs a detector. Give its boxes with --boxes{other}.")
         if self.folds and self.roles == ("detector",):
-            raise UsageError(
-                "--folds is for classifiers. The detector holds out 10% of each set; leave it out."
-            )
+            raise UsageError("--folds is for classifiers. The detector holds out 10% of each set; leave it out.")
 
     @property
     def roles(self) -> tuple[str, ...]:

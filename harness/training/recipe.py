@@ -30,9 +30,7 @@ class Recipe:
         views = min(self.views, self.epochs) if features.is_stored else None
         return Schedule(self.epochs, self.batch_size, self.seed, views)
 
-    def optimizer(
-        self, learner: torch.nn.Module, head_rate: float, body_rate: float
-    ) -> torch.optim.Optimizer:
+    def optimizer(self, learner: torch.nn.Module, head_rate: float, body_rate: float) -> torch.optim.Optimizer:
         """`body_rate` is for pretrained layers. Random ones learn as fast as the head."""
         named = list(learner.named_parameters())
         body = [parameter for name, parameter in named if name.startswith("body.")]

@@ -1,8 +1,8 @@
-"""An exported detector, run by the board's own pipeline: its crops, and its held-out score."""
+"""An exported detector, run by the board's own pipeline: its boxes and its crops."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +20,12 @@ from harness.workspace.workload import read_workload
 IMAGES_A_LOAD = 64
 
 
-@dataclass(frozen=True)
-class DetectorScore:
-    images: int
-    true_boxes: int
-    found_boxes: int
-    map_50: float | None
-    map_75: float | None
-
-
 class Saliency:
     def __init__(self, workload_path: Path) -> None:
         """Of a workload with several precisions, fp32 is used, or else the first."""
         workload = read_workload(workload_path, str(workload_path))
         precision = "fp32" if "fp32" in workload.variants else next(iter(workload.variants))
-        self._variant = build_variant(
-            workload, precision, load_models(workload, precision), file_inputs("image", {})
-        )
+        self._variant = build_variant(workload, precision, load_models(workload, precision), file_inputs("image", []))
         if self._variant.job["pipeline"] not in ("detect", "polarity"):
             raise UsageError(f"{workload_path} holds no detector. Name a `detect` or `polarity` workload.")
         require_scaling(self._variant, "Cropping")
@@ -52,27 +41,17 @@ class Saliency:
         """The crops that the pipeline would classify. Each keeps its image's label and group."""
         return [
             replace(sample, patch=tuple(found["box"]))
-            for sample, boxes in zip(samples, self._detect(samples, report), strict=True)
+            for sample, boxes in zip(samples, self.detect(samples, report), strict=True)
             for found in boxes
             if size_cluster(found["box"]) is not None
         ]
 
-    def score(self, samples: Sequence[Sample], report: Report) -> DetectorScore:
-        found = self._detect(samples, report)
-        return DetectorScore(
-            len(samples), sum(len(sample.boxes) for sample in samples), sum(map(len, found)), None, None
-        )
-
-    def _detect(self, samples: Sequence[Sample], report: Report) -> list[list[dict[str, Any]]]:
-        new = list(
-            {sample.digest: sample.path for sample in samples if sample.digest not in self._found}.items()
-        )
+    def detect(self, samples: Sequence[Sample], report: Report) -> list[list[dict[str, Any]]]:
+        new = list({sample.digest: sample.path for sample in samples if sample.digest not in self._found}.items())
         for start in with_progress(range(0, len(new), IMAGES_A_LOAD), "finding boxes", report):
             chunk = new[start : start + IMAGES_A_LOAD]
             answers = rehearse(
-                self._variant.with_inputs(file_inputs("image", {str(path): path for _, path in chunk}))
+                self._variant.with_inputs(file_inputs("image", [(str(path), path) for _, path in chunk]))
             )
-            self._found |= {
-                digest: answer["boxes"] for (digest, _), answer in zip(chunk, answers, strict=True)
-            }
+            self._found |= {digest: answer["boxes"] for (digest, _), answer in zip(chunk, answers, strict=True)}
         return [self._found[sample.digest] for sample in samples]

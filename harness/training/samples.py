@@ -27,9 +27,7 @@ class Sample:
         try:
             image = open_image(self.path)
         except (OSError, ValueError) as error:
-            raise UsageError(
-                f"{self.path} is not a readable image ({error}). Replace or unlist it."
-            ) from error
+            raise UsageError(f"{self.path} is not a readable image ({error}). Replace or unlist it.") from error
         return image if self.patch is None else crop_box(image, self.patch)
 
     def identity(self) -> tuple[object, ...]:
@@ -70,9 +68,7 @@ def read_labelled_set(path: Path, options: LabelOptions, report: Report) -> Labe
     if len(present) < 2:
         raise UsageError(f"{path} has images of only one class. A classifier needs at least two.")
     if absent := [name for label, name in enumerate(labels.classes) if label not in present]:
-        raise UsageError(
-            f"{path} has no image of the class {absent[0]}. Add some, or list the others in --classes."
-        )
+        raise UsageError(f"{path} has no image of the class {absent[0]}. Add some, or list the others in --classes.")
     return LabelledSet(labels.classes, samples, labels.order_is_known)
 
 

@@ -12,6 +12,7 @@ from harness.errors import UsageError
 from harness.training import held_out
 from harness.training.classifier import train_classifier
 from harness.training.detector import train_detector
+from harness.training.detector_score import DetectorScore, score_detector
 from harness.training.device import best_device
 from harness.training.draft import Draft, Exported, refuse_to_replace
 from harness.training.export import export_tflite
@@ -19,7 +20,7 @@ from harness.training.networks.classifier import with_probabilities
 from harness.training.networks.inputs import InputSpec
 from harness.training.plan import Plan
 from harness.training.progress import Report, prefixed
-from harness.training.saliency import DetectorScore, Saliency
+from harness.training.saliency import Saliency
 from harness.training.samples import Sample, read_box_set, read_labelled_set
 from harness.training.splits import Split, hold_out, make_folds, without
 from harness.training.store import fingerprint, stored_path, write_file
@@ -38,9 +39,7 @@ class Trained:
 def train_workloads(plan: Plan, report: Report) -> Iterator[Trained]:
     """One workload, or one for each fold."""
     if not plan.force:
-        refuse_to_replace(
-            [plan.out / f"{name}{end}" for name in plan.workload_names for end in (".toml", "")]
-        )
+        refuse_to_replace([plan.out / f"{name}{end}" for name in plan.workload_names for end in (".toml", "")])
     session = _Session(plan, report)
     # Nothing is written until all is trained, so an interrupted command can be repeated as it is.
     drafts = [session.train(*each) for each in zip(plan.workload_names, session.splits, strict=True)]
@@ -64,9 +63,7 @@ class _Session:
                     f"The polarity pipeline has two classes, but {plan.labels} has {len(self._classes)}. "
                     "Keep the negative and positive images, or pass --only image."
                 )
-            if len(plan.roles) > 1 and (
-                not labelled.order_is_known or self._classes[0].casefold() == "positive"
-            ):
+            if len(plan.roles) > 1 and (not labelled.order_is_known or self._classes[0].casefold() == "positive"):
                 raise UsageError(
                     f"Fusion needs to know which of {' and '.join(self._classes)} is negative. "
                     "Name that one first in --classes."
@@ -84,18 +81,14 @@ class _Session:
         saliency = self._given_saliency
         if self._box_splits:
             detector, saliency = self._detector(split.held_out, reports["detector"])
-            scores = {
-                path: saliency.score(boxes.held_out, reports["detector"])
-                for path, boxes in self._box_splits.items()
-            }
+            for path, boxes in self._box_splits.items():
+                scores[path] = score_detector(boxes.held_out, saliency.detect(boxes.held_out, reports["detector"]))
             if "detector" in plan.roles:
                 networks["detector"] = detector
         if "image" in plan.roles:
             networks["image"] = self._classifier(split.train, reports["image"])
         if saliency and "patch" in plan.roles:
-            networks["patch"] = self._classifier(
-                saliency.patches(split.train, reports["patch"]), reports["patch"]
-            )
+            networks["patch"] = self._classifier(saliency.patches(split.train, reports["patch"]), reports["patch"])
         return self._draft(name, split, networks, scores), scores
 
     def _detector(self, held_out_images: Sequence[Sample], report: Report) -> tuple[Exported, Saliency]:
@@ -119,9 +112,7 @@ class _Session:
         network = train_classifier(samples, self._classes, self._plan.classifier, report)
         return _export(with_probabilities(network), network.input, samples, report)
 
-    def _draft(
-        self, name: str, split: Split, networks: dict[str, Exported], scores: dict[str, DetectorScore]
-    ) -> Draft:
+    def _draft(self, name: str, split: Split, networks: dict[str, Exported], scores: dict[str, DetectorScore]) -> Draft:
         plan = self._plan
         draft = Draft(name, {"about": plan.about or _about(plan), "quantize": ["fp16", "int8"]})
         if self._classes:
@@ -133,9 +124,7 @@ class _Session:
             labels = held_out.box_file(split.held_out, plan.out / name)
         draft.files[draft.document["labels"]] = labels
         images = Random(plan.classifier.seed).sample(split.train, min(IMAGE_COUNT, len(split.train)))
-        draft.add_images(
-            f"{name}/images", [(sample.path.suffix, sample.path.read_bytes()) for sample in images]
-        )
+        draft.add_images(f"{name}/images", [(sample.path.suffix, sample.path.read_bytes()) for sample in images])
         draft.add_networks(networks, f"{name}/")
         record = {
             "plan": asdict(plan),
@@ -159,7 +148,5 @@ def _export(module: nn.Module, input_spec: InputSpec, samples: Sequence[Sample],
     path = stored_path("exports", fingerprint(module), input_spec)
     if not path.exists():
         report("exporting, and checking against PyTorch")
-        write_file(
-            path, export_tflite(module, input_spec.batch(each.open() for each in samples[:CHECKED_IMAGES]))
-        )
+        write_file(path, export_tflite(module, input_spec.batch(each.open() for each in samples[:CHECKED_IMAGES])))
     return Exported(path.read_bytes(), input_spec)

@@ -56,9 +56,7 @@ def weights(tmp_path_factory):
     for name in ("test_efficientnet", "test_resnet"):
         torch.manual_seed(1)
         backbone = load_backbone(Source(name, pretrained=False, side_px=64), keep_head=True)
-        settle_random_weights(
-            backbone.module, backbone.input.batch(each.image for each in draw_scenes(16, 0))
-        )
+        settle_random_weights(backbone.module, backbone.input.batch(each.image for each in draw_scenes(16, 0)))
         state = {key: value.contiguous() for key, value in backbone.module.state_dict().items()}
         save_file(state, folder / f"{name}.safetensors")
     return folder

@@ -21,7 +21,7 @@ def test_a_pipeline_trained_on_drawn_scenes_has_learned_and_runs(harness):
     assert result.code == 0, result.text
     record = json.loads(Path("models/mood/training.json").read_text())
     assert record["held_out_images"] == 80
-    assert record["detector_held_out"]["scenes/boxes.json"]["map_50"] > 0.6
+    assert record["detector_held_out"]["scenes/boxes.json"]["map_50"]["value"] > 0.6
 
     result = harness("evaluate --out scored")
     assert result.code == 0, result.text
@@ -35,9 +35,7 @@ def test_a_pipeline_trained_on_drawn_scenes_has_learned_and_runs(harness):
     assert list(summary["precision"]) == ["fp32", "fp16", "int8"], result.text
     assert (summary["mean_ms"] > 0).all()
 
-    result = harness(
-        f"train crops --only patch --labels scenes/labels.csv --detector models/mood.toml {NARROW}"
-    )
+    result = harness(f"train crops --only patch --labels scenes/labels.csv --detector models/mood.toml {NARROW}")
     assert "already trained" in result.text  # the same crops, so the same network
     assert Path("models/crops/fp32.tflite").read_bytes() == Path("models/mood/patch_fp32.tflite").read_bytes()
 
@@ -83,9 +81,7 @@ def test_folds_hold_each_image_out_once_and_keep_groups_and_copies_together(harn
     for fold in (1, 2):
         folder = Path(f"models/head-fold{fold}")
         held_out = [folder / name for name in pd.read_csv(folder / "held_out.csv")["image"]]
-        assert not {path.read_bytes() for path in held_out} & {
-            p.read_bytes() for p in folder.glob("images/*")
-        }
+        assert not {path.read_bytes() for path in held_out} & {p.read_bytes() for p in folder.glob("images/*")}
         for path in held_out:
             assert fold_of.setdefault(f"images/{path.name}", fold) == fold
     assert set(fold_of) == set(labels["image"])
@@ -93,9 +89,7 @@ def test_folds_hold_each_image_out_once_and_keep_groups_and_copies_together(harn
     assert fold_of["images/copy.jpg"] == fold_of["images/scene_0000.jpg"]
 
 
-def test_an_interrupted_training_resumes_and_ends_as_an_unbroken_one(
-    harness, few_scenes, weights, monkeypatch
-):
+def test_an_interrupted_training_resumes_and_ends_as_an_unbroken_one(harness, few_scenes, weights, monkeypatch):
     train = (
         f"train tuned --labels {few_scenes}/labels.csv --backbone test_efficientnet --weights {weights} "
         "--size 64 --tune-stages 2 --epochs 3"

@@ -53,7 +53,7 @@ def test_the_untrained_ssd_has_the_papers_size_runs_and_is_labelled(harness):
     assert facts["macs"] == pytest.approx(1.2e9, rel=0.1)
     harness("run --runs 3 --out timed")
     assert pd.read_csv("timed/summary.csv")["mean_ms"].item() > 0
-    assert "untrained" in Path("timed/summary.csv").read_text()
+    assert pd.read_csv("timed/summary.csv")["untrained"].item() is True
 
 
 def test_weights_from_a_folder_are_the_ones_exported(harness, weights):

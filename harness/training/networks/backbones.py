@@ -56,9 +56,7 @@ def load_backbone(source: Source, *, keep_head: bool = False) -> Backbone:
 
 def _from_harness(width: float, source: Source, keep_head: bool) -> Backbone:
     if source.pretrained:
-        raise UsageError(
-            f"{source.name} has no pretrained weights. Pass --untrained, or use {DEFAULT_BACKBONE}."
-        )
+        raise UsageError(f"{source.name} has no pretrained weights. Pass --untrained, or use {DEFAULT_BACKBONE}.")
     return Backbone(narrow_mobilenet(width, IMAGENET_CLASSES if keep_head else 0), CENTRED, width)
 
 

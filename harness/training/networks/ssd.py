@@ -37,9 +37,7 @@ class SsdLearner(nn.Module):
                 self.extras.append(nn.Sequential(squeeze, convolution(channels // 2, channels, 3, 2)).eval())
                 maps.append(self.extras[-1](maps[-1]))
         self.anchors = make_anchors([values.shape[2] for values in maps])
-        shapes = [
-            (values.shape[1], len(anchor_shapes(level, len(maps)))) for level, values in enumerate(maps)
-        ]
+        shapes = [(values.shape[1], len(anchor_shapes(level, len(maps)))) for level, values in enumerate(maps)]
         self.box_heads = nn.ModuleList(nn.Conv2d(inputs, count * 4, 1) for inputs, count in shapes)
         self.score_heads = nn.ModuleList(nn.Conv2d(inputs, count * classes, 1) for inputs, count in shapes)
 
@@ -80,8 +78,6 @@ def build_detector(backbone: Backbone, classes: int = 1, tuned_stages: int | Non
     # The heads read the last stage's input as well as its output, so that stage is never frozen.
     cut = min(count_frozen(len(stages), tuned_stages), len(stages) - 1)
     with torch.no_grad():
-        sample = nn.Sequential(*stages[:cut])(
-            torch.zeros(1, 3, backbone.input.side_px, backbone.input.side_px)
-        )
+        sample = nn.Sequential(*stages[:cut])(torch.zeros(1, 3, backbone.input.side_px, backbone.input.side_px))
     learner = SsdLearner(nn.Sequential(*stages[cut:-1]), stages[-1], sample, classes, backbone.width)
     return Detector(backbone.input, stages[:cut], learner)

@@ -30,9 +30,7 @@ def split_stages(backbone: Backbone) -> tuple[list[nn.Module], nn.Module]:
     try:
         expected = backbone.module(probe)
     except (RuntimeError, AssertionError) as error:
-        raise UsageError(
-            f"The backbone cannot take {side_px} px images ({error}). Change the size."
-        ) from error
+        raise UsageError(f"The backbone cannot take {side_px} px images ({error}). Change the size.") from error
     whole = [backbone.module], nn.Identity()
     stages: list[nn.Module] = []
     stage = pooling = nn.Sequential()

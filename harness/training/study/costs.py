@@ -25,9 +25,7 @@ class Size:
 @torch.no_grad()
 def measure_size(backbone: Backbone, tuned_stages: int | None) -> Size:
     """Of the backbone without a head."""
-    layers = [
-        sum(each.numel() for each in layer.parameters(recurse=False)) for layer in backbone.module.modules()
-    ]
+    layers = [sum(each.numel() for each in layer.parameters(recurse=False)) for layer in backbone.module.modules()]
     image = torch.zeros(1, 3, backbone.input.side_px, backbone.input.side_px)
 
     def macs(module: nn.Module) -> int:
@@ -44,6 +42,4 @@ def training_macs(trial: Trial, size: Size) -> int:
     images = trial.training_images
     if trial.configuration == SVM:
         return images * size.macs + images**3
-    return images * size.frozen_macs + trial.image_passes * (1 + BACKWARD_COST) * (
-        size.macs - size.frozen_macs
-    )
+    return images * size.frozen_macs + trial.image_passes * (1 + BACKWARD_COST) * (size.macs - size.frozen_macs)

@@ -21,9 +21,7 @@ def check_targets(targets: Sequence[str]) -> None:
         Workspace(Path.cwd()).targets(targets)
 
 
-def measure_latency(
-    sources: Sequence[Source], targets: Sequence[str], out: Path, report: Report
-) -> pd.DataFrame:
+def measure_latency(sources: Sequence[Source], targets: Sequence[str], out: Path, report: Report) -> pd.DataFrame:
     """Of the networks as `harness zoo` exports them, without decoding. The whole run is kept in `out`."""
     with tempfile.TemporaryDirectory() as folder:
         for source in sources:

@@ -34,9 +34,7 @@ TABLE_FILES = (
 )
 
 
-def read_datasets(
-    paths: Sequence[Path], options: LabelOptions, protocol: Protocol, report: Report
-) -> list[Dataset]:
+def read_datasets(paths: Sequence[Path], options: LabelOptions, protocol: Protocol, report: Report) -> list[Dataset]:
     """Each is named after its file, and after its folder too where the files' names are alike."""
     paths = [path.absolute() for path in paths]
     names = [path.stem for path in paths]

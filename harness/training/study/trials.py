@@ -49,12 +49,8 @@ def run_trials(
     network = fingerprint(backbone.module), backbone.input
     contender = Contender(backbone, protocol)
     for dataset, configuration in product(datasets, configurations):
-        for (number, fold), run in product(
-            enumerate(dataset.folds, 1), range(protocol.runs_of(configuration))
-        ):
-            trial_report = prefixed(
-                report, f"{dataset.name}, {name}, {configuration}, fold {number}, run {run + 1}"
-            )
+        for (number, fold), run in product(enumerate(dataset.folds, 1), range(protocol.runs_of(configuration))):
+            trial_report = prefixed(report, f"{dataset.name}, {name}, {configuration}, fold {number}, run {run + 1}")
             data = [[sample.identity() for sample in side] for side in (fold.train, fold.held_out)]
             path = stored_path("trials", network, data, _settings(configuration, protocol), run)
             if stored := path.exists():
@@ -64,9 +60,7 @@ def run_trials(
                 write_file(path, msgspec.json.encode(outcome))
             labels = [sample.label for sample in fold.held_out]
             accuracy = float(accuracy_score(labels, outcome.predictions))
-            lowest = float(
-                min(recall_score(labels, outcome.predictions, labels=sorted(set(labels)), average=None))
-            )
+            lowest = float(min(recall_score(labels, outcome.predictions, labels=sorted(set(labels)), average=None)))
             trial_report(f"accuracy {accuracy:.1%}{' (stored)' if stored else ''}")
             yield Trial(
                 dataset=dataset.name,

@@ -16,7 +16,7 @@ from harness.measure.run import RunSettings, start_run
 from harness.results.remarks import problems, remarks
 from harness.results.run import LATEST, Run, find_run
 from harness.results.samples import SAMPLES_FILE
-from harness.results.summary import SUMMARY_COLUMNS, summarize
+from harness.results.summary import ACCURACY_FILE, SUMMARY_COLUMNS, summarize
 from harness.workspace.folder import Workspace
 from harness.workspace.selection import Selection
 
@@ -59,7 +59,7 @@ class Results:
     @cached_property
     def accuracy(self) -> pd.DataFrame:
         """Of `harness evaluate`; empty for other runs."""
-        return self._table("accuracy.csv")
+        return self._table(ACCURACY_FILE)
 
     def _table(self, name: str) -> pd.DataFrame:
         if not (self.folder / name).exists():

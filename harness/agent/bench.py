@@ -22,6 +22,7 @@ from harness.agent.stopwatch import RunQueue, Stopwatch, own_time_clock
 _WARM_UP_INFERENCES = 3
 _WARM_UP_MIN_S = 0.02
 _WARM_UP_MAX_S = 1.0
+_SHORT_INFERENCE_NS = 10_000_000
 _BLOCK_MAX_SAMPLES = 1000
 _PREPARED_IMAGES = 256
 
@@ -113,6 +114,9 @@ class Bench:
                 if time.perf_counter() > deadline_s:
                     break
 
+        # A very short inference would show the idle moment between blocks.
+        if 0 < self._stopwatch.total_ns() < _SHORT_INFERENCE_NS and not with_answers:
+            self._pipeline.run((first_source - 1) % self._pipeline.source_count)
         state = self._observed(work, seconds)
         return {**state, "samples": samples, "memory_series": self._memory.take_series()}
 
@@ -184,7 +188,7 @@ class Bench:
         self._memory.sample(force=True)
         laps = zip(self._stopwatch.lap_names(), rss_mb, rss_mb[1:])
         grown_mb = sum(after - before for stage, before, after in laps if is_invoke_stage(stage))
-        return sum(self._stopwatch.stages_ns().values()) / 1e6, grown_mb
+        return self._stopwatch.total_ns() / 1e6, grown_mb
 
     def _warm_up(self, first_source: int) -> None:
         start_s, done = time.perf_counter(), 0

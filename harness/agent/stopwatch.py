@@ -25,6 +25,9 @@ class Stopwatch:
         """Gives the time since the last lap to `stage`."""
         self._marks += (stage, self.clock())
 
+    def total_ns(self) -> int:
+        return int(self._marks[-1] - self._marks[0]) if self._marks else 0
+
     def lap_names(self) -> list[str]:
         return self._marks[1::2]
 

@@ -6,9 +6,7 @@ from typing import Any
 import click
 
 from harness.cli import options
-from harness.cli.output import ExitCode, print_json, print_table, say
-
-_SHOWN = ("accuracy", "class_precision", "recall", "f1", "map_75", "map_50", "agreement", "output_error")
+from harness.cli.output import ExitCode, note, print_json, print_table, say
 
 
 @click.command("evaluate")
@@ -31,6 +29,7 @@ def command(out: Path | None, yes: bool, as_json: bool, **chosen: Any) -> ExitCo
     from harness.cli.progress import Terminal
     from harness.cli.show_run import show_problems
     from harness.evaluate.evaluation import evaluate
+    from harness.results.accuracy_table import accuracy_table
     from harness.results.remarks import remarks
 
     with Terminal(may_install=yes) as terminal:
@@ -42,22 +41,8 @@ def command(out: Path | None, yes: bool, as_json: bool, **chosen: Any) -> ExitCo
     for remark in remarks(run):
         say(remark)
     say(f"Results: {run.folder}\n")
-    counts = ["n", *(["boxes"] if any("boxes" in row for row in rows) else [])]
-    shares = [name for name in _SHOWN if any(row.get(name) is not None for row in rows)]
-    names = ["workload", "target", "precision", "method", *counts]
-    lines = [
-        [*map(row.get, names), f"{row['model_mb']:.3g}", *(_percent(row, name) for name in shares)] for row in rows
-    ]
     if rows:
-        print_table("In percent, with 95% intervals; agreement is with fp32", [*names, "MB", *shares], lines)
-    if rows and not shares:
-        say("There is nothing to score by. Give --labels, or a second precision beside fp32.")
+        print_table(*accuracy_table(run))
+    if rows and not any(row.get(name) is not None for row in rows for name in ("accuracy", "boxes", "agreement")):
+        note("There is nothing to score by. Give --labels, or a second precision beside fp32.")
     return show_problems(run)
-
-
-def _percent(row: dict[str, Any], name: str) -> str:
-    if row.get(name) is None:
-        return ""
-    has_interval = name in ("accuracy", "agreement")
-    interval = f" ({row[name + '_low'] * 100:.1f}-{row[name + '_high'] * 100:.1f})" if has_interval else ""
-    return f"{row[name] * 100:.1f}{interval}"

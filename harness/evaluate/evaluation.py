@@ -18,12 +18,13 @@ from harness.measure.cells import plan_cell
 from harness.measure.run import record_on_targets
 from harness.results.record import CellKey, CellRecord
 from harness.results.run import Run
+from harness.results.summary import ACCURACY_FILE
 from harness.results.writer import RunWriter
 from harness.workspace.folder import Workspace
 from harness.workspace.labels import POLARITY_CLASSES
 from harness.workspace.selection import Selection, select_workloads
 
-ACCURACY_FILE, PREDICTIONS_FILE = "accuracy.csv", "predictions.csv"
+PREDICTIONS_FILE = "predictions.csv"
 PREDICTION_COLUMNS = (
     *("target", "workload", "precision", "input", "label", "prediction"),
     *("score", "polarity", "image_polarity", "boxes"),

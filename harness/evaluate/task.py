@@ -104,6 +104,6 @@ def _check_truth(variant: Variant, labels: Labels | None, boxes: Coco | None) ->
         ids = boxes.category_ids
         if len(ids) > 1 and (ids[0] not in (0, 1) or ids[-1] - ids[0] >= len(ids)):
             raise UsageError(
-                f"The category ids in {workload.labels} have gaps, so the model's classes are in doubt. Under [detect], "
+                f"The category ids in {workload.labels} have gaps, so the classes are in doubt. Under [detect], "
                 "give `category_ids` (one for each class) or `first_category_id` (1 for TensorFlow's COCO models)."
             )

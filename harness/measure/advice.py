@@ -29,7 +29,8 @@ def scaled_decoding_advice(run: Run, variants: dict[tuple[str, str], Variant]) -
             advised.add(cell.workload)
             yield (
                 f"{cell.workload}: decoding and resizing dominate. --decode scaled reads large JPEGs at a reduced "
-                f"size, and could save up to {rounded(saving_ms)} of {rounded(total_ms)} ms ({cell.target}, {cell.precision})."
+                f"size, and could save up to {rounded(saving_ms)} of {rounded(total_ms)} ms "
+                f"({cell.target}, {cell.precision})."
             )
 
 

@@ -12,6 +12,7 @@ SPOILED_CURES = {
     "unpinned": "The system moved the process off its core. On a phone, keep Termux on the screen.",
     "suspended": "The device went to sleep. Keep its screen on, and turn battery optimisation off.",
 }
+_HEAVY_OPERATORS = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "WHILE", "all of")
 _INPUT_NOUNS = {"image": "real images", "arrays": "inputs from files", "generated": "generated inputs"}
 
 
@@ -59,8 +60,8 @@ def _remarks(run: Run) -> Iterator[str]:
 
 def _xnnpack_remark(cell: CellRecord, target: TargetRecord) -> str | None:
     process = cell.processes[-1]
-    # The detection operator never runs on XNNPACK, and takes little time.
-    left = [name for name in process.undelegated if name != "TFLite_Detection_PostProcess"]
+    # Nearly every graph leaves it a softmax or a reshape, which cost next to nothing.
+    left = [name for name in process.undelegated if any(word in name for word in _HEAVY_OPERATORS)]
     if process.xnnpack == "partial" and left:
         return f"XNNPACK left {', '.join(left)} to the slower built-in kernels."
     if process.xnnpack != "no":

@@ -9,7 +9,7 @@ import numpy as np
 from harness.results.record import CellRecord
 from harness.results.run import Run
 
-SUMMARY_FILE = "summary.csv"
+SUMMARY_FILE, ACCURACY_FILE = "summary.csv", "accuracy.csv"
 SUMMARY_COLUMNS = (
     *("target", "hardware", "workload", "precision", "runtime", "core", "status", "n"),
     *("mean_ms", "std_ms", "median_ms", "p90_ms", "invoke_median_ms", "load_ms", "first_ms"),

@@ -1,0 +1,113 @@
+"""One self-contained HTML page, with only the parts that there is data for."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from harness.gate import formats
+from harness.gate.verdicts import GateResult
+from harness.report import cards, chart
+from harness.report.archive import Archive
+from harness.results import tables
+from harness.results.csv_log import read_rows
+from harness.results.facts import fact_rows
+from harness.results.record import CellKey
+from harness.results.remarks import problems, remarks
+from harness.results.run import Run
+from harness.results.summary import summarize
+from harness.results.writer import CONDITIONS_FILE, MEMORY_SERIES_FILE
+
+_SECTIONS = {
+    "accuracy": ("Accuracy against latency", cards.accuracy_against_latency),
+    "distributions": ("Latency distributions", cards.distributions),
+    "stages": ("Time by stage", cards.stages),
+    "over-time": ("Over the run", cards.over_time),
+    "history": ("History", cards.history),
+}
+
+
+class Figure(NamedTuple):
+    text: str
+    is_sound: bool
+    speed_up: float | None
+
+
+def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table], archive: Archive) -> str:
+    summary = summarize(run) if run.has_timings else []
+    groups = _cell_data(run, summary, archive)
+    sections = {
+        anchor: (heading, drawn)
+        for anchor, (heading, draw) in _SECTIONS.items()
+        if (drawn := [card for title, cells in groups.items() if (card := draw(title, cells))])
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return environment.get_template("page.html").render(
+        record=run.record,
+        problems=problems(run),
+        notes=list(dict.fromkeys([*remarks(run), *run.record.notes])),
+        precisions=tables.ordered_precisions(summary),
+        quantities=[_figures(summary, name) for name in tables.QUANTITIES] if summary else [],
+        gates=[(gate, _interval_limit(gate)) for gate in gates],
+        accuracy_tables=accuracy,
+        sections=sections,
+        devices={
+            name: fact_rows(each.device, each.runtime, each.conditions_at_start)
+            for name, each in run.record.targets.items()
+        },
+        formats=formats,
+        geometry=chart,
+        rounded=tables.rounded,
+    )
+
+
+def _figures(summary: list[dict[str, Any]], name: str) -> tuple[str, list[Any]]:
+    quantity, rows = tables.QUANTITIES[name], []
+    for (workload, target), cells in tables.grouped(summary).items():
+        sound = {key: row[quantity.mean_column] for key, row in cells.items() if row["status"] == "ok"}
+        reference = sound.get("fp32") if name != "memory" else None
+        figures = {
+            precision: Figure(
+                tables.cell_text(row, quantity),
+                precision in sound,
+                reference / sound[precision] if reference and precision != "fp32" and sound.get(precision) else None,
+            )
+            for precision, row in cells.items()
+        }
+        rows.append((workload, target, next(iter(cells.values()))["hardware"] or "", figures))
+    return quantity.title, rows
+
+
+def _cell_data(run: Run, summary: list[dict[str, Any]], archive: Archive) -> dict[str, list[cards.CellData]]:
+    blocks, memory = (_rows_by_cell(run.folder / name) for name in (CONDITIONS_FILE, MEMORY_SERIES_FILE))
+    history, accuracy, precisions = archive.history(run), archive.accuracy(run), tables.ordered_precisions(summary)
+    cells, groups = {cell.key: cell for cell in run.record.cells}, dict[str, list[cards.CellData]]()
+    for (workload, target), rows in tables.grouped(summary).items():
+        for style, precision in enumerate(precisions):
+            if precision in rows:
+                key = CellKey(target, workload, precision)
+                found = (blocks.get(key, []), memory.get(key, []), history.get(key, []), accuracy.get(key))
+                data = cards.CellData(
+                    precision, style % len(chart.MARKERS), rows[precision], run.samples_of(cells[key]), *found
+                )
+                groups.setdefault(f"{workload} on {target}", []).append(data)
+    return groups
+
+
+def _rows_by_cell(path: Path) -> dict[CellKey, list[dict[str, str]]]:
+    found: dict[CellKey, list[dict[str, str]]] = {}
+    for key, row in read_rows(path):
+        found.setdefault(key, []).append(row)
+    return found
+
+
+def _interval_limit(gate: GateResult) -> float:
+    """Half the width of the axis that a gate's intervals share. Wider ones run off its ends."""
+    changes = [change for cell in gate.cells for change in cell.changes]
+    return 1.3 * max((max(change.threshold * 1.5, abs(change.change)) for change in changes), default=1)

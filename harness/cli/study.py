@@ -86,11 +86,13 @@ def command(**given: Any) -> None:
     _print_results(tables, protocol.oversample, given["untrained"])
     say(f"The tables and the rank plot are in {out}")
     if given["target"]:
-        latency = measure_latency(sources, given["target"], out / "latency", show_progress)
+        latency = measure_latency(sources, given["target"], show_progress)
         save_table(latency, out / "latency.csv")
         _print("Measured latency, fp32 (ms)", latency, ".4g")
         if (latency["status"] != "ok").any():
-            raise MeasureError(f"Some latencies could not be measured. {out / 'latency'} has the causes.")
+            raise MeasureError(
+                "Some latencies are not sound; the causes are above. Repeat the command to measure again."
+            )
 
 
 def _print_results(tables: dict[str, "DataFrame"], oversampled: bool, untrained: bool) -> None:

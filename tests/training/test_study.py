@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from harness.training.features import Features
+from harness.training.loop import Trainer
 from harness.training.study import tables
 from harness.training.study.configurations import Contender
 from harness.training.study.costs import Size, training_macs
@@ -59,6 +60,28 @@ def test_the_svm_learns_a_plain_rule_and_latency_is_measured(harness, weights):
     latency = pd.read_csv("out/latency.csv").iloc[0]
     assert (latency["backbone"], latency["target"]) == ("test_resnet", "local")
     assert latency["invoke_median_ms"] > 0
+
+
+@pytest.mark.parametrize("option", ["", "--tune-stages 1"])
+def test_fine_tuning_moves_the_backbone_and_each_trial_starts_afresh(harness, few_scenes, weights, monkeypatch, option):
+    fit, moves = Trainer.fit, []
+
+    def watched_fit(trainer, *samples):
+        weight = next(trainer.learner.body.parameters())
+        before = weight.detach().clone()
+        fitted = fit(trainer, *samples)
+        moves.append((before, weight.detach()))
+        return fitted
+
+    monkeypatch.setattr(Trainer, "fit", watched_fit)
+    result = harness(
+        f"study {few_scenes}/labels.csv --backbone test_resnet --weights {weights} --size 64 --folds 2 --runs 1 "
+        f"--epochs 1 --configuration replacement {option}"
+    )
+    assert result.code == 0, result.text
+    (first_start, first_end), (second_start, _) = moves
+    assert not first_end.equal(first_start)
+    assert second_start.equal(first_start)
 
 
 def test_an_unknown_target_is_refused_before_any_trial(harness, few_scenes):

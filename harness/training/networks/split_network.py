@@ -13,7 +13,7 @@ class SplitNetwork(nn.Module):
     def __init__(self, input_spec: InputSpec, frozen: Sequence[nn.Module], learner: nn.Module) -> None:
         super().__init__()
         self.input = input_spec
-        self.frozen = nn.Sequential(*frozen).requires_grad_(False)
+        self.frozen = nn.Sequential(*frozen)  # no optimizer ever sees it; its layers may be shared
         self.learner = learner
         self.eval()
 

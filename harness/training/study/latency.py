@@ -21,12 +21,14 @@ def check_targets(targets: Sequence[str]) -> None:
         Workspace(Path.cwd()).targets(targets)
 
 
-def measure_latency(sources: Sequence[Source], targets: Sequence[str], out: Path, report: Report) -> pd.DataFrame:
-    """Of the networks as `harness zoo` exports them, without decoding. The whole run is kept in `out`."""
+def measure_latency(sources: Sequence[Source], targets: Sequence[str], report: Report) -> pd.DataFrame:
+    """Of the networks as `harness zoo` exports them, without decoding. It is stored like any other run."""
     with tempfile.TemporaryDirectory() as folder:
         for source in sources:
             export_workload(source, Path(folder), report)
         files = sorted(Path(folder).glob("*.tflite"))
         report(f"measuring on {', '.join(targets)}")
-        summary = api.run(files=files, targets=targets, out=out).summary
-    return summary[COLUMNS].rename(columns={"workload": "backbone"})
+        results = api.run(files=files, targets=targets)
+    for line in (*results.problems, f"The latency run is in {results.folder}"):
+        report(line)
+    return results.summary[COLUMNS].rename(columns={"workload": "backbone"})

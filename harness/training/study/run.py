@@ -29,7 +29,6 @@ TABLE_FILES = (
     "ranks.png",
     "costs.csv",
     "latency.csv",
-    "latency",
     "study.json",
 )
 
@@ -76,6 +75,7 @@ def run_study(
         "ranks": tables.rank_table(trial_table),
         "costs": tables.cost_table(trials, sizes),
     }
+    (out / "latency.csv").unlink(missing_ok=True)  # an earlier study's, under --force
     write_file(out / "study.json", json.dumps(settings, indent=2))
     for name, table in results.items():
         save_table(table, out / f"{name}.csv")

@@ -88,7 +88,7 @@ def test_torchvision_weights_load_from_a_folder(tmp_path):
         ("polarity", "--untrained"),
         ("ssd-mobilenet-v1", "harness train"),
         ("resnet50.nonesuch", "no network called"),
-        ("test_vit --untrained --size 96", "cannot take 96 px"),
+        ("inception-v3 --untrained --size 64", "cannot take 64 px"),
     ],
 )
 def test_what_cannot_be_had_is_an_error_never_random_weights(harness, monkeypatch, arguments, words):

@@ -24,9 +24,9 @@ def check_targets(targets: Sequence[str]) -> None:
 def measure_latency(sources: Sequence[Source], targets: Sequence[str], report: Report) -> pd.DataFrame:
     """Of the networks as `harness zoo` exports them, without decoding. It is stored like any other run."""
     with tempfile.TemporaryDirectory() as folder:
-        for source in sources:
-            export_workload(source, Path(folder), report)
-        files = sorted(Path(folder).glob("*.tflite"))
+        workloads = [export_workload(source, Path(folder), report) for source in sources]
+        # A bare file's row is named after it.
+        files = [path.with_name(f"{path.stem}_fp32.tflite").rename(path.with_suffix(".tflite")) for path in workloads]
         report(f"measuring on {', '.join(targets)}")
         results = api.run(files=files, targets=targets)
     for line in (*results.problems, f"The latency run is in {results.folder}"):

@@ -64,8 +64,13 @@ class Results:
     def _table(self, name: str) -> pd.DataFrame:
         if not (self.folder / name).exists():
             return pd.DataFrame()
-        # Converters keep names such as 007 and NA as they are.
-        return pd.read_csv(self.folder / name, converters=dict.fromkeys(_TEXT_COLUMNS, unescape_text))
+        # Names such as 007 and NA stay as they are.
+        frame = pd.read_csv(
+            self.folder / name, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=[""]
+        )
+        for column in frame.columns.intersection(list(_TEXT_COLUMNS)):
+            frame[column] = frame[column].fillna("").map(unescape_text)
+        return frame
 
 
 def load(folder: PathLike = LATEST, *, workspace: PathLike = ".") -> Results:

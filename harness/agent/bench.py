@@ -61,7 +61,9 @@ class Bench:
             "has_xnnpack": any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()),
         }
 
-    def do_load(self, job: Job, first_source: int, warm_up: bool) -> Message:
+    def do_load(self, job: Job, first_source: int, warm_up: bool, with_series: bool) -> Message:
+        if with_series:
+            self._memory.start_series()
         self._may_wait = is_user_pipeline(job)
         for source in job["sources"][:_PREPARED_IMAGES]:
             if source["kind"] == "image":

@@ -17,6 +17,8 @@ class Memory:
         self._series: list[tuple[float, float]] = []
         self._next_sample_s = 0.0
         self._process: Any = None
+
+    def start_series(self) -> None:
         try:
             import psutil
 

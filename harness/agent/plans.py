@@ -19,15 +19,10 @@ HEATING = "heating"
 
 
 def loaded_worker(
-    launcher: Launcher, job: Job, first_source: int, *, warm_up: bool = True
+    launcher: Launcher, job: Job, first_source: int, *, warm_up: bool = True, with_series: bool = False
 ) -> contextlib.AbstractContextManager[WorkerProcess]:
-    request = {
-        "op": "load",
-        "job": job,
-        "first_source": first_source % len(job["sources"]),
-        "warm_up": warm_up,
-    }
-    return launcher.start(request, job["timeout_s"])
+    request = {"op": "load", "job": job, "first_source": first_source % len(job["sources"]), "warm_up": warm_up}
+    return launcher.start({**request, "with_series": with_series}, job["timeout_s"])
 
 
 def _block(worker: WorkerProcess, first_source: int, count: int, **options: Any) -> Message:
@@ -39,7 +34,7 @@ def measure(
     launcher: Launcher, watch: Watch, job: Job, first_source: int, count: int, cooldown_s: float
 ) -> Iterator[Message]:
     """`count` sound inferences in one fresh process. Ends early if a block stays spoiled."""
-    with loaded_worker(launcher, job, first_source) as worker:
+    with loaded_worker(launcher, job, first_source, with_series=True) as worker:
         yield {"event": "process", **worker.facts}
         watch.begin(worker)
         done, give_up_s = 0, None
@@ -64,7 +59,7 @@ def measure(
 
 def sustain(launcher: Launcher, watch: Watch, job: Job, seconds: float) -> Iterator[Message]:
     """Runs without rest. The first half heats the device; the second is the measurement, throttled or not."""
-    with loaded_worker(launcher, job, 0) as worker:
+    with loaded_worker(launcher, job, 0, with_series=True) as worker:
         yield {"event": "process", **worker.facts}
         watch.begin(worker)
         start_s, position = time.monotonic(), 0

@@ -8,10 +8,9 @@ from harness.errors import UsageError
 from harness.gate.intervals import unpaired_change
 from harness.gate.sequence import thresholds
 from harness.gate.verdicts import (
-    END_TO_END,
     ERROR_RATE,
-    INVOKE,
     MEMORY,
+    METRIC_COLUMNS,
     CellVerdict,
     GateResult,
     ceiling_check,
@@ -23,7 +22,6 @@ from harness.results.run import Run
 from harness.results.summary import summarize_cell
 from harness.workspace.limits import Limits
 
-_COLUMNS = {END_TO_END: "total_ms", INVOKE: "invoke_ms"}
 _CAVEAT = (
     "These runs were not paired. The intervals cover the spread between processes, not what changed on the "
     "device between the runs, such as its temperature or load. To judge a model or code, use `harness gate`."
@@ -86,11 +84,8 @@ def _compare_cell(
         if metric == MEMORY and not (before and after):
             verdict.checks.append(ceiling_check("memory_threshold", threshold, None))
         elif sum(before) and sum(after):
-            interval, means = (
-                unpaired_change(before, after, error_rate),
-                map(statistics.fmean, (before, after)),
-            )
-            verdict.changes.append(judged_change(metric, next(means), next(means), interval, threshold, True))
+            interval = unpaired_change(before, after, error_rate)
+            verdict.changes.append(judged_change(metric, statistics.fmean(before), interval, threshold, True))
     verdict.name_moved_stage(old.samples_of(old_cell).stage_means_ms(), new.samples_of(cell).stage_means_ms())
     verdict.conclude()
     if verdict.verdict == "inconclusive":
@@ -107,7 +102,7 @@ def _process_values(run: Run, cell: CellRecord, metric: str) -> list[float]:
     columns = (
         samples.sound("process").tolist(),
         samples.sound_inputs(),
-        samples.sound(_COLUMNS[metric]).tolist(),
+        samples.sound(METRIC_COLUMNS[metric]).tolist(),
     )
     for process, name, ms in zip(*columns, strict=True):
         times_ms[process][name].append(ms)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 # The precision of the prior on the standardized effect. Any value is valid; this one is tightest
 # at about the six to ten rounds where a quiet gate stops.
 _PRIOR_PRECISION = 0.15
+_LEAST_PROCESS_SPREAD = 0.003  # keeps one lucky round from outweighing the rest
+_PAIRS_THAT_TELL_NOISE = 8
 
 
 class Interval(NamedTuple):
@@ -18,21 +20,61 @@ class Interval(NamedTuple):
     high: float
 
 
-def paired_change(old: Sequence[float], new: Sequence[float], error_rate: float) -> Interval:
-    """The ratio of the sums over rounds, less 1, in an interval that holds at every look at once.
+class Round(NamedTuple):
+    """One fresh pair of processes."""
 
-    A ratio of sums weighs each input by its time, so a slowdown of a few inputs counts in full.
-    The interval is the confidence sequence of the t-test under a Gaussian mixture (Wang and
-    Ramdas, "Anytime-valid t-tests"), on each round's departure from that ratio.
+    old: float  # summed over its pairs
+    new: float
+    noise: float | None  # the variance of new / old that the scatter of its pairs implies, if they tell
+
+
+def round_of(old: Sequence[float], new: Sequence[float], *, is_representative: bool) -> Round:
+    """Sums, not medians: a slowdown of a few inputs then counts in full."""
+    old_sum, new_sum, pairs = sum(old), sum(new), len(old)
+    if not is_representative or pairs < _PAIRS_THAT_TELL_NOISE or not old_sum:
+        return Round(old_sum, new_sum, None)
+    scatter = sum((after - new_sum / old_sum * before) ** 2 for before, after in zip(old, new, strict=True))
+    return Round(old_sum, new_sum, scatter * pairs / (pairs - 1) / old_sum**2)
+
+
+def paired_change(rounds: Sequence[Round], error_rate: float, tolerance: float) -> Interval:
+    """The relative change, in an interval that holds at every look at once.
+
+    Calm rounds count for more than noisy ones. That would hide a rare, large stall of one side,
+    which looks like noise; so wherever it moves the estimate by over `tolerance`, all count alike.
     """
-    rounds, ratio = len(old), sum(new) / sum(old)
-    mean_old = sum(old) / rounds
-    variance = sum((after - ratio * before) ** 2 for before, after in zip(old, new, strict=True)) / rounds / mean_old**2
-    weight = rounds + _PRIOR_PRECISION
-    level = (error_rate**2 * _PRIOR_PRECISION / weight) ** (1 / rounds)
-    room = weight * level - _PRIOR_PRECISION
-    radius = math.sqrt(variance * weight * (1 - level) / room) if room > 0 else math.inf
-    return Interval(ratio - 1, ratio - 1 - radius, ratio - 1 + radius)
+    rounds = [each for each in rounds if each.old]
+    changes = [each.new / each.old - 1 for each in rounds]
+    plain = _confidence_sequence(changes, [each.old for each in rounds], error_rate)
+    noises = [each.noise for each in rounds if each.noise is not None]
+    if len(noises) < len(rounds):
+        return plain
+    between = max(_variance_between_processes(changes, noises), _LEAST_PROCESS_SPREAD**2)
+    weighted = _confidence_sequence(changes, [1 / (noise + between) for noise in noises], error_rate)
+    return weighted if abs(weighted.estimate - plain.estimate) <= tolerance else plain
+
+
+def _variance_between_processes(changes: Sequence[float], noises: Sequence[float]) -> float:
+    """What the rounds differ by beyond their own noise (Paule and Mandel's estimate), by bisection."""
+    low, high = 0.0, max(changes) - min(changes)
+    for _ in range(20 if high else 0):
+        spread = (low + high) / 2
+        weights = [1 / (noise + spread**2) for noise in noises]
+        mean = statistics.fmean(changes, weights)
+        misfit = sum(weight * (change - mean) ** 2 for change, weight in zip(changes, weights, strict=True))
+        low, high = (spread, high) if misfit > len(changes) - 1 else (low, spread)
+    return high**2
+
+
+def _confidence_sequence(values: Sequence[float], weights: Sequence[float], error_rate: float) -> Interval:
+    """That of the t-test under a Gaussian mixture, which stays valid however often it is looked at."""
+    mean = statistics.fmean(values, weights)
+    variance = statistics.fmean([(value - mean) ** 2 for value in values], weights)
+    evidence = len(values) + _PRIOR_PRECISION
+    level = (error_rate**2 * _PRIOR_PRECISION / evidence) ** (1 / len(values))
+    room = evidence * level - _PRIOR_PRECISION
+    radius = math.sqrt(variance * evidence * (1 - level) / room) if room > 0 else math.inf
+    return Interval(mean, mean - radius, mean + radius)
 
 
 def unpaired_change(old: Sequence[float], new: Sequence[float], error_rate: float) -> Interval:

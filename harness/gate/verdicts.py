@@ -13,6 +13,7 @@ DEFAULT_THRESHOLD = 0.05
 ERROR_RATE = 0.05  # for all the intervals of a gate together
 GATE_FILE = "gate.json"
 END_TO_END, INVOKE, MEMORY = "end-to-end", "invoke", "memory"
+METRIC_COLUMNS = {END_TO_END: "total_ms", INVOKE: "invoke_ms"}
 
 Verdict = Literal["regression", "failed", "vanished", "inconclusive", "faster", "pass", "new", "removed"]
 _WORST_FIRST: tuple[Verdict, ...] = (
@@ -112,14 +113,12 @@ def judge(interval: Interval, threshold: float, *, is_last_look: bool) -> Verdic
     return "inconclusive"
 
 
-def judged_change(
-    metric: str, old: float, new: float, interval: Interval, threshold: float, is_last_look: bool
-) -> Change:
+def judged_change(metric: str, old: float, interval: Interval, threshold: float, is_last_look: bool) -> Change:
     verdict = judge(interval, threshold, is_last_look=is_last_look)
     low, high = (end if math.isfinite(end) else None for end in (interval.low, interval.high))
     # Less memory is no speed-up.
     verdict = "pass" if metric == MEMORY and verdict == "faster" else verdict
-    return Change(metric, old, new, interval.estimate, low, high, threshold, verdict)
+    return Change(metric, old, old * (1 + interval.estimate), interval.estimate, low, high, threshold, verdict)
 
 
 def ceiling_check(name: str, limit: float, value: float | None) -> Check:

@@ -13,7 +13,11 @@ SPOILED_CURES = {
     "suspended": "The device went to sleep. Keep its screen on, and turn battery optimisation off.",
 }
 _HEAVY_OPERATORS = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "WHILE", "all of")
-_INPUT_NOUNS = {"image": "real images", "arrays": "inputs from files", "generated": "generated inputs"}
+_INPUT_NOUNS = {
+    "image": "real inputs (image files)",
+    "arrays": "real inputs (array files)",
+    "generated": "generated inputs",
+}
 
 
 def problems(run: Run) -> list[str]:

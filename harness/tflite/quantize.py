@@ -69,6 +69,9 @@ def _add_recipe(tool: Any, precision: str) -> None:
             tool.add_static_config(**_EVERY_OPERATOR, activation_num_bits=8, weight_num_bits=8)
         case "int8-dynamic":
             tool.add_dynamic_config(**_EVERY_OPERATOR, num_bits=8)
+            # With a scale for each channel here, tflite-runtime 2.14 and older give zeros, and no error.
+            for operator in (qtyping.TFLOperationName.FULLY_CONNECTED, qtyping.TFLOperationName.BATCH_MATMUL):
+                tool.add_dynamic_config(".*", operator, num_bits=8, granularity=qtyping.QuantGranularity.TENSORWISE)
         case "int8-weights":
             tool.add_weight_only_config(**_EVERY_OPERATOR, num_bits=8)
 

@@ -1,0 +1,1 @@
+"""Real servers, emulated boards and model files for the tests and benchmarks."""

@@ -1,0 +1,112 @@
+"""Tiny models whose right answers are known, and images to go with them."""
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+from PIL import Image
+
+from recipes.graph import GraphBuilder
+
+RED, GREEN, BLUE = (230, 20, 20), (20, 230, 20), (20, 20, 230)
+
+
+def echo(path, shape, dtype="float32", quantization=None):
+    """Gives back its input, so that a test sees exactly what a pipeline fed it."""
+    graph = GraphBuilder()
+    source = graph.input(shape, dtype, "x", quantization)
+    flat = graph.apply("RESHAPE", [source, graph.constant([1, 1, -1], "int32")], [1, 1, 1], None, dtype, quantization)
+    return graph.save(
+        path,
+        [flat, graph.apply("SHAPE", [source], [len(shape)], schema.ShapeOptionsT(schema.TensorType.INT32), "int32")],
+    )
+
+
+def colour_classifier(path, weights=None, side=16, softmax=True):
+    """By default the class is the strongest of red, green and blue."""
+    weights = np.eye(3) * 4 if weights is None else np.array(weights, float)
+    graph = GraphBuilder()
+    # Wide enough for the quantizer to take it for weights.
+    widened = graph.convolve(
+        graph.input([1, side, side, 3]), np.tile(np.eye(3), (128, 1))[:, None, None, :], np.ones(384)
+    )
+    logits = graph.dense(graph.average(widened), np.tile(weights, 128) / 128, -weights.sum(axis=1))
+    return graph.save(path, [graph.softmax(logits) if softmax else logits])
+
+
+def red_or_green(path, **options):
+    """[negative, positive], where green is positive."""
+    return colour_classifier(path, [[4, 0, 0], [0, 4, 0]], **options)
+
+
+def _constant_outputs(graph, *arrays):
+    """They hang on the input, as a runtime wants of outputs."""
+    zero = graph.apply("MUL", [graph.average(graph.input([1, 16, 16, 3]), (1, 2, 3)), graph.constant([0])], [1])
+    return [graph.apply("ADD", [graph.constant(each), zero], list(np.shape(each))) for each in arrays]
+
+
+# Centre y, centre x, height and width. The second nearly repeats the first; the last scores too low.
+ANCHORS = np.array(
+    [[0.5, 0.25, 1, 0.5], [0.5, 0.26, 1, 0.5], [0.25, 0.875, 0.5, 0.25], [0.8, 0.8, 0.1, 0.1]], "float32"
+)
+SCORES = np.array([[[0, 0.9, 0], [0, 0.8, 0], [0, 0.1, 0.7], [0, 0.2, 0]]])
+DETECTED = [([0, 0, 0.5, 1], 0.9, 0), ([0.75, 0, 1, 0.5], 0.7, 1)]
+
+
+def raw_detector(path):
+    graph = GraphBuilder()
+    logits = np.log(SCORES.clip(1e-6) / (1 - SCORES))
+    np.save(path.with_name("anchors.npy"), ANCHORS)
+    return graph.save(path, _constant_outputs(graph, logits, np.zeros((1, 4, 4))))
+
+
+def ssd_detector(path, order=(0, 1, 2, 3)):
+    """With TFLite's own operator. TensorFlow 2 orders the outputs (2, 0, 3, 1)."""
+    graph = GraphBuilder()
+    inputs = [*_constant_outputs(graph, np.zeros((1, 4, 4)), SCORES), graph.constant(ANCHORS)]
+    outputs = [graph.tensor([]) for _ in range(4)]
+    options = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": 2, "nms_score_threshold": 0.01}
+    options |= {"nms_iou_threshold": 0.6, "y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    graph.operator("TFLite_Detection_PostProcess", inputs, outputs, custom_options=flexbuffers.Dumps(options))
+    return graph.save(path, [outputs[position] for position in order])
+
+
+def embedding(path, rows=7):
+    graph = GraphBuilder()
+    table = graph.constant(np.arange(rows).reshape(rows, 1))
+    looked_up = graph.apply("GATHER", [table, graph.input([1, 200], "int32")], [1, 200, 1], schema.GatherOptionsT())
+    return graph.save(path, [looked_up])
+
+
+def two_signatures(path):
+    graph = GraphBuilder()
+    for name, operator in (("add", "ADD"), ("multiply", "MUL")):
+        if name != "add":
+            graph.begin_subgraph()
+        graph.finish_subgraph([graph.apply(operator, [graph.input([2], name=each) for each in "ab"], [2])], name)
+    return graph.save(path)
+
+
+def recurrent(path):
+    """Its state adds up every input that it has seen."""
+    graph = GraphBuilder()
+    one, state = graph.constant([[1]]), graph.tensor([1, 1], variable=True)
+    inputs = [graph.input([1, 1]), one, one, graph.constant([0]), state]
+    return graph.save(path, [graph.apply("RNN", inputs, [1, 1], schema.RNNOptionsT())])
+
+
+def custom_operator(path, name):
+    graph = GraphBuilder()
+    return graph.save(path, [graph.apply(name, [graph.input([1, 4])], [1, 4])])
+
+
+def plain_image(path, colour, size=(40, 30), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", size, colour).save(path, **options)
+    return path
+
+
+def colour_images(folder, count=3):
+    """Red, green and blue in turn, each a little different."""
+    for number in range(count):
+        plain_image(folder / f"{number:03}.png", (RED, GREEN, BLUE)[number % 3], (40 + number, 30))
+    return folder

@@ -1,0 +1,140 @@
+"""Bare ARM systems under QEMU, and a stand-in for Termux. They show that the code works, never how fast."""
+
+import os
+import zipfile
+
+import numpy as np
+import pytest
+
+from harness.deploy.wheels import download_wheels
+from tests.support import arm
+from tests.support.pythons import python_3_9
+from tests.support.sandbox import HOME, PREFIX, inside, write_script
+from tests.support.servers import Sshd
+
+A53, A72, A7 = 0xD03, 0xD08, 0xC07
+APT_PACKAGES = ("python3-numpy", "python3-pil", "python3-psutil")
+DASH = "/usr/bin/dash"
+
+
+def assert_same_answers_as_here(ws):
+    """The demo's three networks, in float and in int8."""
+    ws("init")
+    ws("predict", "--precisions", "fp32,int8", "--max-inputs", 3, "--no-pictures", "--out", "out")
+    for precision, tolerance in (("fp32", 1e-3), ("int8", 0.05)):
+        there, here = (ws.answers("demo", precision, "out", target) for target in ("pi", "local"))
+        assert any(answer["boxes"] for answer in here)
+        for ours, theirs in zip(here, there, strict=True):
+            assert theirs["image_polarity"] == pytest.approx(ours["image_polarity"], abs=tolerance)
+            np.testing.assert_allclose(
+                *([box["box"] for box in each["boxes"]] for each in (theirs, ours)), atol=tolerance
+            )
+
+
+def test_a_bare_64_bit_pi_gets_its_runtime_and_agrees_with_x86(colours, sshd, downloads, tmp_path):
+    files = {
+        "proc/cpuinfo": arm.cpuinfo([A72] * 4) + "Hardware\t: BCM2835\nSerial\t\t: 10000000c0ffee42\n",
+        "proc/device-tree/model": "Raspberry Pi 4 Model B Rev 1.4\0",
+        "proc/device-tree/compatible": "raspberrypi,4-model-b\0brcm,bcm2711\0",
+        "sys/class/thermal/thermal_zone0/type": "cpu-thermal",
+        "sys/class/thermal/thermal_zone0/temp": "48312",
+    }
+    root = arm.board_root(tmp_path / "root", arm.debian_root(downloads, "arm64"), files)
+    colours.target("pi", **sshd.settings(python=arm.emulated_python(tmp_path / "python", root, "arm64")))
+    assert colours("deploy", "--json").json["pi"]["installed_runtime"]
+    assert "Copied nothing" in colours("deploy").out
+    assert "say nothing about a real board" in colours("run", "--runs", 2, "--processes", 1).out
+
+    device = colours.record()["targets"]["pi"]["device"]
+    assert (device["hardware"], device["soc"]) == ("Raspberry Pi 4 Model B Rev 1.4 (emulated)", "brcm,bcm2711")
+    assert (device["core_type"], device["fp16"], device["dot_product"]) == ("Cortex-A72", False, False)
+    assert colours.rows("summary.csv")[0]["runtime"].startswith("ai-edge-litert")
+    assert colours.rows("conditions.csv")[0]["temperature_c"] == "48.312"
+    assert "c0ffee42" not in (colours.latest / "run.json").read_text()
+    assert "48.3 °C" in colours("doctor").out
+    assert_same_answers_as_here(colours)
+
+
+def test_a_bare_32_bit_pi_asks_before_apt_and_agrees_with_x86(colours, stoppable, downloads, tmp_path):
+    files = {"proc/cpuinfo": arm.cpuinfo([A7] * 4, "armhf")}
+    root = arm.board_root(tmp_path / "root", arm.debian_root(downloads, "armhf", APT_PACKAGES), files)
+    packages = root / "usr/lib/python3/dist-packages"
+    packages.rename(tmp_path / "not-installed")
+    log, tools = tmp_path / "apt.log", tmp_path / "bin"
+    write_script(tools / "apt-get", f'echo "$@" >> {log}; [ $1 = update ] || mv {tmp_path}/not-installed {packages}')
+    write_script(tools / "sudo", 'shift; exec "$@"')
+    server = stoppable(Sshd(tmp_path / "pi", SetEnv=f"HOME={tmp_path} PATH={tools}:/usr/bin:/bin"))
+    arm.emulated_python(tools / "python3", root, "armhf")
+    colours.target("pi", **server.settings(python=None))
+    assert f"apt-get install -y --no-install-recommends {' '.join(APT_PACKAGES)}" in colours("deploy", expect=3).err
+    assert not log.exists()
+    colours("deploy", "--yes")
+    assert "the 64-bit OS has" in colours("run", "--runs", 2, "--processes", 1).out
+    assert colours.rows("summary.csv")[0]["runtime"] == "tflite-runtime 2.14.0"
+    assert len(log.read_text().splitlines()) == 2
+    assert_same_answers_as_here(colours)
+
+
+def test_two_runtimes_on_one_board_are_two_rows_and_numpy_2_is_no_trap(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", tiny.env["XDG_CACHE_HOME"])
+    python = python_3_9()
+    device = {"architecture": os.uname().machine, "glibc": "2.34", "python": "3.9"}
+    for wheel in download_wheels(("tflite-runtime==2.14.0", "numpy>=2", "pillow"), device):
+        zipfile.ZipFile(wheel).extractall(tmp_path / "broken")
+    broken = write_script(tmp_path / "python", f'PYTHONPATH=$PYTHONPATH:{tmp_path}/broken exec {python} "$@"')
+    tiny.target("default", python=broken, workdir=tmp_path / "work")
+    tiny.target("pinned", python=broken, workdir=tmp_path / "work", runtime="tflite-runtime==2.14.0")
+    tiny("run", "--runs", 1)
+    assert [row["runtime"] for row in tiny.rows("latency.csv")] == ["ai-edge-litert 2.1.0", "tflite-runtime 2.14.0"]
+
+
+@pytest.fixture
+def termux(colours, sandbox, downloads, tmp_path, monkeypatch):
+    """An unprivileged user with no Python yet, on a phone whose big cores are withheld."""
+    monkeypatch.setenv("XDG_CACHE_HOME", colours.env["XDG_CACHE_HOME"])
+    allowed = len(os.sched_getaffinity(0))
+    files = {"proc/cpuinfo": arm.cpuinfo([A53] * allowed + [A72] * 2), "proc/stat": "", "sys/class/thermal/x": ""}
+    root = arm.board_root(tmp_path / "phone/system", arm.debian_root(downloads, "arm64"), files)
+    for denied in ("proc/stat", "sys/class/thermal"):
+        (root / denied).chmod(0)
+    device = {"architecture": "aarch64", "glibc": "2.36", "python": "3.11"}
+    for wheel in download_wheels(("tflite-runtime==2.14.0", "numpy<2", "pillow", "psutil"), device):
+        zipfile.ZipFile(wheel).extractall(root / "usr/lib/python3/dist-packages")
+    (root / "usr/lib/python3.11/sitecustomize.py").unlink()
+    (root / "usr/lib/python3.11/sitecustomize.py").write_text(
+        "import os, sys, sysconfig\n"
+        "sysconfig.get_config_vars()\n"
+        "sys.platform, sys.getandroidapilevel = 'android', lambda: 24\n"
+        "del os.sched_setaffinity, os.sched_getaffinity\n"
+    )
+    python = arm.emulated_python(tmp_path / "phone/python3", root, "arm64", shell=DASH)
+    server = sandbox(mounts=[tmp_path / "phone"], SetEnv=f"PATH={PREFIX}/bin")
+    tools, record = inside(server.root, f"{PREFIX}/bin"), f'echo "${{0##*/}} $*" >> {HOME}/calls'
+    (tools / "sh").symlink_to(DASH)
+    write_script(tools / "pkg", f"{record}; /usr/bin/ln -s {python} {PREFIX}/bin/python3", DASH)
+    properties = {"product.manufacturer": "Maker", "product.model": "P1", "soc.model": "S9", "serialno": "SECRET77"}
+    write_script(tools / "getprop", "\n".join(f"echo '[ro.{key}]: [{text}]'" for key, text in properties.items()), DASH)
+    for name in ("termux-wake-lock", "termux-wake-unlock"):
+        write_script(tools / name, record, DASH)
+    colours.target("phone", **server.user_settings(python=None))
+    return server
+
+
+def test_a_termux_like_phone_deploys_and_runs(colours, termux):
+    command = "pkg install -y python python-tflite-runtime python-numpy python-pillow python-psutil"
+    assert command in colours("deploy", expect=3).err
+    assert not (termux.home / "calls").exists()
+    assert "withheld by Android" in colours("run", "--yes", "--runs", 4, "--processes", 2).err
+
+    (cell,) = colours.rows("summary.csv")
+    assert (cell["hardware"], cell["status"], cell["n"]) == ("Maker P1 (emulated)", "ok", "4")
+    assert float(cell["peak_rss_mb"]) > 0 and colours.rows("memory_series.csv")
+    assert {row["temperature_c"] for row in colours.rows("conditions.csv")} == {""}
+    assert colours.record()["targets"]["phone"]["device"]["soc"] == "S9"
+    assert "SECRET77" not in (colours.latest / "run.json").read_text()
+
+    colours.write("models/killed.py", "import os\nos.kill(os.getpid(), 9)\n")
+    colours.workload("killed", "colours.tflite", pipeline="killed.py")
+    assert "phantom process killer" in colours("run", "--model", "killed", expect=3).err
+    calls = [line.strip() for line in (termux.home / "calls").read_text().splitlines()]
+    assert calls[:4] == [command, "termux-wake-lock", "termux-wake-unlock", "termux-wake-lock"]

@@ -1,0 +1,42 @@
+"""Runs the benchmarks, and prints a Markdown row for each figure. Run nothing else meanwhile."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import commands, fleet, gate, inference
+from benchmarks.rig import Rig
+
+BENCHMARKS = {
+    "invoke": inference.invoke_against_a_bare_loop,
+    "sample": inference.harness_time_in_a_sample,
+    "decode": inference.scaled_decoding,
+    "decode-answers": inference.scaled_decoding_answers,
+    "overhead": commands.time_outside_inference,
+    "help": commands.help_time,
+    "evaluate": commands.evaluate_overhead,
+    "report": commands.report_scaling,
+    "deploy": fleet.many_small_files,
+    "fleet": fleet.many_targets,
+    "gate": gate.error_rates,
+    "resolution": gate.resolution,
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--photos", type=click.Path(exists=True, path_type=Path), help="By default the demo's drawn scenes.")
+@click.option("--labels", type=click.Path(exists=True, path_type=Path), help="Polarity labels; by default the demo's.")
+@click.option("--detector", type=click.Path(exists=True, path_type=Path), help="An SSD with TFLite's own operator.")
+@click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="Gates for each condition.")
+@click.option("--condition", "conditions", multiple=True, type=click.Choice(gate.CONDITIONS), default=gate.CONDITIONS)
+def main(names, **options):
+    """Runs the named benchmarks, or all of them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names or BENCHMARKS:
+            for row in BENCHMARKS[name](Rig(Path(scratch, name), **options)):
+                click.echo("| " + " | ".join([name, *row]) + " |")
+
+
+main()

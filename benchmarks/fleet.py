@@ -1,0 +1,55 @@
+"""Many files, and many targets."""
+
+import shutil
+import subprocess
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.commands import rsync
+from benchmarks.rig import medians, peak_mb, seconds
+from recipes.networks import doubler
+from tests.support import models
+from tests.support.servers import Sshd
+
+
+def many_small_files(rig):
+    """2,000 images of about 60 kB to an empty target. The harness also runs a model there."""
+    ws, server, random = rig.ws, Sshd(rig.folder / "board"), np.random.default_rng(0)
+    images = ws.root / "images"
+    images.mkdir()
+    for number in range(2000):
+        Image.fromarray(random.integers(0, 256, (300, 330, 3), np.uint8)).save(images / f"{number}.jpg")
+    ws.workload("net", models.colour_classifier(ws.root / "models/net.tflite").name, images=images, max_inputs=2000)
+    ws.target("board", **server.settings())
+
+    def fresh(folder, action):
+        def timed():
+            shutil.rmtree(folder, ignore_errors=True)
+            subprocess.run(["sync"], check=True)
+            return seconds(action)
+
+        return timed
+
+    try:
+        there = rig.folder / "peer"
+        ours_s, rsync_s = medians(
+            fresh(server.folder / "work", lambda: ws("deploy")), fresh(there, lambda: rsync(server, [images], there)), 3
+        )
+    finally:
+        server.stop()
+    yield f"{ours_s:.2f} s", f"{rsync_s:.2f} s", f"{ours_s / rsync_s:.2f}"
+
+
+def many_targets(rig):
+    """They share one machine, so its lock makes them take turns; all 32 connections are open at once."""
+    ws, server = rig.ws, Sshd(rig.folder / "board")
+    ws.workload("tiny", doubler(ws.root / "models/tiny.tflite").name)
+    for number in range(32):
+        ws.target(f"board-{number:02}", **server.settings(workdir=server.folder / str(number)))
+    try:
+        process = ws.start("run", "--processes", 1, stderr=subprocess.STDOUT, stdout=(rig.folder / "log").open("w"))
+        controller_mb = peak_mb(process)
+    finally:
+        server.stop()
+    yield f"{sum(row['status'] == 'ok' for row in ws.rows('summary.csv'))} of 32 sound", f"{controller_mb:.0f} MB"

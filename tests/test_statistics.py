@@ -35,7 +35,7 @@ def simulated_round(random, slowdown, noise, input_ms):
     return [[{"invoke": ms * 1e6} for ms in side] for side in times_ms.T.tolist()]
 
 
-def simulated_gate(random, slowdown, noise, *, threshold=0.02, cells=1, rounds=30):
+def simulated_gate(random, slowdown, noise, *, threshold=0.02, cells=1, rounds=60):
     """The end-to-end change at the stop. A round takes one second of the budget."""
     sequence = PairedSequence(Limits(threshold=threshold, time_budget_s=rounds), INPUTS, ERROR_RATE / 2 / cells)
     input_ms, is_decided = random.uniform(8, 12, INPUTS), False

@@ -11,9 +11,8 @@ from typing import Any, Callable
 import numpy as np
 import PIL
 
-from harness.agent import affinity, images
+from harness.agent import affinity, images, memory
 from harness.agent.frames import Message
-from harness.agent.memory import Memory
 from harness.agent.pipelines.loading import LoadedPipeline
 from harness.agent.runtime import Runtime
 from harness.agent.spec import Job, is_invoke_stage, is_user_pipeline
@@ -36,7 +35,6 @@ class Bench:
         self._core = core
         self._on_progress = on_progress
         self._stopwatch = Stopwatch()
-        self._memory = Memory()
         self._queue = RunQueue()
         self._may_wait = False
 
@@ -61,19 +59,15 @@ class Bench:
             "has_xnnpack": any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()),
         }
 
-    def do_load(self, job: Job, first_source: int, warm_up: bool, with_series: bool) -> Message:
-        if with_series:
-            self._memory.start_series()
+    def do_load(self, job: Job, first_source: int, warm_up: bool) -> Message:
         self._may_wait = is_user_pipeline(job)
         for source in job["sources"][:_PREPARED_IMAGES]:
             if source["kind"] == "image":
                 images.load_decoder(self._locate(source["file"]))
-        self._memory.sample(force=True)
-        rss_before_mb, start_ns = self._memory.rss_mb(), time.perf_counter_ns()
+        rss_before_mb, start_ns = memory.rss_mb(), time.perf_counter_ns()
         self._pipeline = LoadedPipeline(job, self._runtime, self._locate, self._stopwatch)
         load_ms = (time.perf_counter_ns() - start_ns) / 1e6
-        rss_loaded_mb = self._memory.rss_mb()
-        self._memory.sample(force=True)
+        rss_loaded_mb = memory.rss_mb()
         facts = {"load_ms": load_ms, **self._pipeline.delegation()}
         if warm_up:
             self._on_progress()
@@ -82,7 +76,7 @@ class Bench:
                 facts["model_rss_mb"] = rss_loaded_mb - rss_before_mb + first_invoke_mb
             self._warm_up(first_source)
         gc.freeze()  # a collection inside a sample then walks only what the pipeline made
-        return {**facts, "peak_rss_mb": self._memory.peak_mb()}
+        return {**facts, "peak_rss_mb": memory.peak_mb()}
 
     def do_warm_up(self, first_source: int) -> Message:
         self._warm_up(first_source)
@@ -112,7 +106,6 @@ class Bench:
                     sample["answer"] = self._pipeline.describe(result)
                 del result  # or it would count towards the next inference's peak
                 samples.append(sample)
-                self._memory.sample()
                 if time.perf_counter() > deadline_s:
                     break
 
@@ -120,7 +113,7 @@ class Bench:
         if 0 < self._stopwatch.total_ns() < _SHORT_INFERENCE_NS and not with_answers:
             self._pipeline.run((first_source - 1) % self._pipeline.source_count)
         state = self._observed(work, seconds)
-        return {**state, "samples": samples, "memory_series": self._memory.take_series()}
+        return {**state, "samples": samples}
 
     def do_keep_running(self, seconds: float) -> Message:
         """Untimed inferences, which keep the device hot."""
@@ -165,7 +158,7 @@ class Bench:
             "cpu_s": cpu_s,
             "lost_s": lost_s,
             "pinned": self._core is None or affinity.allowed_cores() == {self._core},
-            "peak_rss_mb": self._memory.peak_mb(),
+            "peak_rss_mb": memory.peak_mb(),
         }
 
     def _locate(self, key: str) -> str:
@@ -179,7 +172,7 @@ class Bench:
         def clock_that_reads_memory() -> int:
             nonlocal paused_ns
             now_ns = time.perf_counter_ns()
-            rss_mb.append(self._memory.rss_mb() or 0)
+            rss_mb.append(memory.rss_mb() or 0)
             reading_ns = now_ns - paused_ns
             paused_ns += time.perf_counter_ns() - now_ns
             return reading_ns
@@ -187,7 +180,6 @@ class Bench:
         self._stopwatch.clock = clock_that_reads_memory
         self._pipeline.run(source)
         self._stopwatch.clock = time.perf_counter_ns
-        self._memory.sample(force=True)
         laps = zip(self._stopwatch.lap_names(), rss_mb, rss_mb[1:])
         grown_mb = sum(after - before for stage, before, after in laps if is_invoke_stage(stage))
         return self._stopwatch.total_ns() / 1e6, grown_mb

@@ -22,12 +22,12 @@ def loaded_worker(
     launcher: Launcher, job: Job, first_source: int, *, warm_up: bool = True, with_series: bool = False
 ) -> contextlib.AbstractContextManager[WorkerProcess]:
     request = {"op": "load", "job": job, "first_source": first_source % len(job["sources"]), "warm_up": warm_up}
-    return launcher.start({**request, "with_series": with_series}, job["timeout_s"])
+    return launcher.start(request, job["timeout_s"], with_series=with_series)
 
 
 def _block(worker: WorkerProcess, first_source: int, count: int, **options: Any) -> Message:
     request = {"op": "block", "first_source": first_source, "count": count, "seconds": BLOCK_S, **options}
-    return worker.ask(request, BLOCK_S)
+    return {**worker.ask(request, BLOCK_S), "memory_series": worker.series.take() if worker.series else []}
 
 
 def measure(

@@ -33,7 +33,7 @@ def main() -> None:
                 send(handle(request))
             else:
                 handle = _pin_and_import(request, lambda: send({"progress": True}))
-                send({})
+                send({"pid": os.getpid()})
         except AgentError as error:
             send({"error": str(error)})
         except Exception as error:

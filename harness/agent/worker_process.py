@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import math
 import os
 import select
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 
-from harness.agent import frames
+from harness.agent import affinity, frames
 from harness.agent.explain import explain_exit
 from harness.agent.frames import AgentError, Message
+from harness.agent.memory import SERIES_STEP_S, MemorySeries
 
 _KEPT_OUTPUT_BYTES = 2000
 _START_ALLOWANCE_S = 60  # importing numpy from a cold SD card
@@ -32,16 +35,25 @@ class Launcher:
         self._running: set[WorkerProcess] = set()
 
     @contextlib.contextmanager
-    def start(self, request: Message, timeout_s: float) -> Iterator[WorkerProcess]:
+    def start(self, request: Message, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
         search_path = [self._agent_dir, self.runtime_dir or os.environ.get("PYTHONPATH")]
         environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
         if self.runtime_dir:
             environment["PYTHONNOUSERSITE"] = "1"  # a numpy in ~/.local may not fit the runtime
         argv = [self._python, "-c", "from harness.agent.worker import main; main()"]
         worker = WorkerProcess(argv, environment, self._agent_dir, timeout_s)
         self._running.add(worker)
         try:
-            worker.ask({"op": "import", "module": self.runtime_module, **self._settings}, _START_ALLOWANCE_S)
+            started = worker.ask({"op": "import", "module": self.runtime_module, **self._settings}, _START_ALLOWANCE_S)
+            if with_series:
+                if self.runtime_dir and self.runtime_dir not in sys.path:
+                    sys.path.append(self.runtime_dir)  # for psutil
+                worker.series = MemorySeries(started["pid"])
+                worker.series.sample()
+                # On a single core, sampling during an inference would slow it.
+                if self._settings["core"] not in (affinity.allowed_cores() or ()):
+                    worker.sampling_step_s = SERIES_STEP_S
             worker.facts = worker.ask(request)
             yield worker
         finally:
@@ -56,6 +68,8 @@ class Launcher:
 class WorkerProcess:
     def __init__(self, argv: list[str], environment: dict[str, str], folder: str, timeout_s: float) -> None:
         self.facts: Message = {}
+        self.series: MemorySeries | None = None
+        self.sampling_step_s = math.inf
         self._timeout_s = timeout_s
         self._deadline = 0.0
         self._output_tail = b""
@@ -95,6 +109,8 @@ class WorkerProcess:
                 self._deadline = time.monotonic() + self._timeout_s
         except (EOFError, BrokenPipeError):
             raise self._death() from None
+        if self.series:
+            self.series.sample()
         if "error" in reply:
             raise AgentError(reply["error"])
         return reply
@@ -113,11 +129,13 @@ class WorkerProcess:
 
     def _receive(self, size: int) -> bytes:
         while (left_s := self._deadline - time.monotonic()) > 0:
-            readable, _, _ = select.select(self._watched, [], [], left_s)
+            readable, _, _ = select.select(self._watched, [], [], min(left_s, self.sampling_step_s))
             if self._output in readable:
                 self._keep_output()
             elif readable:
                 return os.read(self._replies.fileno(), size)
+            elif self.series:
+                self.series.sample()
         raise AgentError(
             f"The model gave no answer in {self._timeout_s:g} s, and was stopped as hung. "
             "If it is that slow, raise `timeout_s` in the workload's file."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 # The precision of the prior on the standardized effect. Any value is valid; this one is tightest
 # at about the six to ten rounds where a quiet gate stops.
 _PRIOR_PRECISION = 0.15
-_LEAST_PROCESS_SPREAD = 0.003  # keeps one lucky round from outweighing the rest
+_PROCESS_SPREAD = 0.003  # a typical one; it shapes the weights alone
 _PAIRS_THAT_TELL_NOISE = 8
 
 
@@ -49,21 +49,10 @@ def paired_change(rounds: Sequence[Round], error_rate: float, tolerance: float) 
     noises = [each.noise for each in rounds if each.noise is not None]
     if len(noises) < len(rounds):
         return plain
-    between = max(_variance_between_processes(changes, noises), _LEAST_PROCESS_SPREAD**2)
-    weighted = _confidence_sequence(changes, [1 / (noise + between) for noise in noises], error_rate)
+    # Without this much in common, a few lucky rounds outweigh the rest, and the interval is too narrow.
+    shared = statistics.median(noises) + _PROCESS_SPREAD**2
+    weighted = _confidence_sequence(changes, [1 / (noise + shared) for noise in noises], error_rate)
     return weighted if abs(weighted.estimate - plain.estimate) <= tolerance else plain
-
-
-def _variance_between_processes(changes: Sequence[float], noises: Sequence[float]) -> float:
-    """What the rounds differ by beyond their own noise (Paule and Mandel's estimate), by bisection."""
-    low, high = 0.0, max(changes) - min(changes)
-    for _ in range(20 if high else 0):
-        spread = (low + high) / 2
-        weights = [1 / (noise + spread**2) for noise in noises]
-        mean = statistics.fmean(changes, weights)
-        misfit = sum(weight * (change - mean) ** 2 for change, weight in zip(changes, weights, strict=True))
-        low, high = (spread, high) if misfit > len(changes) - 1 else (low, spread)
-    return high**2
 
 
 def _confidence_sequence(values: Sequence[float], weights: Sequence[float], error_rate: float) -> Interval:

@@ -14,8 +14,8 @@ SPOILED_CURES = {
 }
 _HEAVY_OPERATORS = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "WHILE", "all of")
 _INPUT_NOUNS = {
-    "image": "real inputs (image files)",
-    "arrays": "real inputs (array files)",
+    "image": "real inputs (decoded from image files)",
+    "arrays": "real inputs (read from array files)",
     "generated": "generated inputs",
 }
 

@@ -29,7 +29,7 @@ def precision(graph: Graph) -> str | None:
                 weights[_weight_precision(tensor, operator)] += tensor.size
         for tensor in operator.outputs:
             activations[_FLOAT_PRECISIONS.get(tensor.dtype, tensor.dtype)] += tensor.size
-    if not weights:
+    if not weights.total():
         kind = activations.most_common(1)[0][0] if activations else None
         return "int16x8" if kind == "int16" else kind
     total = weights.total()

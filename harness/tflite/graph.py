@@ -34,7 +34,7 @@ class Tensor(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return abs(math.prod(self.shape))  # some converters leave -1 for an open axis
 
 
 class Operator(NamedTuple):

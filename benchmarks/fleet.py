@@ -31,14 +31,18 @@ def many_small_files(rig):
 
         return timed
 
-    try:
+    def both(source):
         there = rig.folder / "peer"
-        ours_s, rsync_s = medians(
-            fresh(server.folder / "work", lambda: ws("deploy")), fresh(there, lambda: rsync(server, [images], there)), 3
-        )
+        ours = fresh(server.folder / "work", lambda: ws("deploy", "--images", source))
+        return medians(ours, fresh(there, lambda: rsync(server, [source], f"{there}/")), 5)
+
+    try:
+        every, one = both(images), both(images / "0.jpg")
     finally:
         server.stop()
-    yield f"{ours_s:.2f} s", f"{rsync_s:.2f} s", f"{ours_s / rsync_s:.2f}"
+    added = [total_s - fixed_s for total_s, fixed_s in zip(every, one, strict=True)]
+    for name, (ours_s, rsync_s) in (("the command", every), ("less that for one image", added)):
+        yield f"{name}: {ours_s:.2f} s", f"{rsync_s:.2f} s", f"{ours_s / rsync_s:.2f}"
 
 
 def many_targets(rig):

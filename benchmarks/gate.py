@@ -150,23 +150,12 @@ def error_rates(rig):
 
 
 def resolution(rig):
-    """Real gates on smaller changes, each at a threshold of half the change."""
+    """Real gates on a change of 1%, at a threshold of half of it."""
     for condition in rig.conditions:
         with _under(condition):
-            for old_layers, new_layers in ((50, 51), (100, 101)):
-                change = new_layers / old_layers - 1
-                same, slower = (
-                    [_gate(rig, old_layers, each, change / 2) for _ in range(rig.trials)]
-                    for each in (old_layers, new_layers)
-                )
-                median_s = statistics.median(trial.seconds for trial in same + slower)
-                yield (
-                    condition,
-                    "harness",
-                    f"same: {_tally(same)}",
-                    f"{change:+.0%}: {_tally(slower)}",
-                    f"median {median_s:.1f} s",
-                )
+            trials = [_gate(rig, 100, layers, 0.005) for _ in range(rig.trials) for layers in (100, 101)]
+        median = f"median {statistics.median(trial.seconds for trial in trials):.1f} s"
+        yield condition, "harness", f"same: {_tally(trials[::2])}", f"+1%: {_tally(trials[1::2])}", median
 
 
 def _tally(trials):

@@ -13,7 +13,7 @@ def invoke_against_a_bare_loop(rig):
         rig.ws("run", model, "--images", photos, *SCALING, "--processes", 1)
         return rig.summary("invoke_median_ms")
 
-    ours_ms, bare_ms = in_turns(ours, lambda: rig.plain("classify", photos, model)[1], 20)
+    ours_ms, bare_ms = in_turns(ours, lambda: rig.plain("classify", photos, model)[1], 40)
     # Neighbouring turns share the machine's mood.
     ratio = statistics.median(mine / bare for mine, bare in zip(ours_ms, bare_ms, strict=True))
     yield f"{statistics.median(ours_ms):.2f} ms", f"{statistics.median(bare_ms):.2f} ms", f"{ratio - 1:+.2%}"

@@ -8,6 +8,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from PIL import Image
 
 from harness.agent.images import open_image
+from recipes.graph import GraphBuilder
 from recipes.networks import doubler, equal_layers, mobilenet_v1
 from tests.support import models
 
@@ -47,6 +48,26 @@ def test_accuracy_for_three_classes_with_one_wrong_label(colours, sshd):
         ("green", "green"),
         ("red", "blue"),
     ]
+
+
+def test_labels_alone_name_the_images_to_time(colours):
+    colours.write("models/labels.csv", "image,label\nimages/001.png,green\nimages/002.png,blue\n")
+    colours.workload("colours", "colours.tflite", labels="labels.csv")
+    colours("run", "--runs", 2)
+    assert {row["input"] for row in colours.rows("samples.csv")} == {"images/001.png", "images/002.png"}
+
+
+@pytest.mark.parametrize(("ending", "score"), [("averaged", 0.9309), ("halved", 0.7218)])
+def test_probabilities_are_told_from_logits_however_the_graph_ends(colours, ending, score):
+    graph = GraphBuilder()
+    logits = graph.dense(graph.average(graph.input([1, 8, 8, 3])), np.eye(3) * 4, np.zeros(3))
+    if ending == "averaged":
+        output = graph.average(graph.softmax(logits), axes=(0,))
+    else:
+        output = graph.apply("DIV", [logits, graph.constant([2])], [1, 3])
+    graph.save(colours.root / "models/colours.tflite", [output])
+    colours("predict")
+    assert colours.answers("colours")[0]["score"] == pytest.approx(score, abs=1e-3)
 
 
 def test_answers_need_a_scaling_but_latency_does_not(colours):

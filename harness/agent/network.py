@@ -95,7 +95,10 @@ class Network:
         batch = scores.shape[0] if scores.ndim > 1 else 1
         scores = scores.reshape(batch, -1)[0].astype(np.float32, copy=False)
         is_probability = self.outputs[0]["is_probability"]
-        if scores.size == 1:
+        if not is_probability and scores.size > 1:
+            # A graph can hide its softmax, say behind an average. Logits almost never add up like this.
+            is_probability = abs(scores.sum() - 1) < 1e-5 and scores.min() >= 0
+        elif scores.size == 1:
             scores = np.array([1 - scores[0] if is_probability else 0, scores[0]], np.float32)
         return scores if is_probability else tensors.softmax(scores)
 

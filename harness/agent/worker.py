@@ -48,6 +48,8 @@ def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> Callab
             f"The worker could not be pinned to core {core}: the system has taken that core away. "
             "On a phone, keep Termux on the screen; otherwise set another `core`.",
         )
+    if request["runtime_dir"]:
+        sys.path.insert(1, request["runtime_dir"])
     from harness.agent.bench import Bench
     from harness.agent.runtime import import_runtime
 

@@ -36,7 +36,7 @@ class Launcher:
 
     @contextlib.contextmanager
     def start(self, request: Message, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
-        search_path = [self._agent_dir, self.runtime_dir or os.environ.get("PYTHONPATH")]
+        search_path = [self._agent_dir, os.environ.get("PYTHONPATH")]
         environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
         if self.runtime_dir:
@@ -45,7 +45,8 @@ class Launcher:
         worker = WorkerProcess(argv, environment, self._agent_dir, timeout_s)
         self._running.add(worker)
         try:
-            started = worker.ask({"op": "import", "module": self.runtime_module, **self._settings}, _START_ALLOWANCE_S)
+            runtime = {"module": self.runtime_module, "runtime_dir": self.runtime_dir}
+            started = worker.ask({"op": "import", **runtime, **self._settings}, _START_ALLOWANCE_S)
             if with_series:
                 if self.runtime_dir and self.runtime_dir not in sys.path:
                     sys.path.append(self.runtime_dir)  # for psutil

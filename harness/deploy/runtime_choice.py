@@ -8,7 +8,7 @@ from harness.errors import MeasureError
 LITERT, TFLITE_RUNTIME = "ai-edge-litert", "tflite-runtime"
 TERMUX_PACKAGES = ("python", "python-tflite-runtime", "python-numpy", "python-pillow", "python-psutil")
 _APT_PACKAGES = ("python3-numpy", "python3-pil", "python3-psutil")
-_OLDEST_FAST_LITERT = (2, 1)
+_OLDEST_FAST_VERSIONS = {LITERT: (2, 1), TFLITE_RUNTIME: (2, 13)}
 # From 2.1.6 the binaries need this glibc, though their wheels' tags ask for less.
 _NEWER_LITERT_GLIBC = (2, 34)
 _OWN_PYTHON_CURE = "install a runtime there yourself and name its Python as `python`"
@@ -35,7 +35,7 @@ def is_as_good(found: dict[str, Any], plan: RuntimePlan, pin: tuple[str, str | N
     version = version_tuple(found["version"])
     if pin and pin[1]:
         return found["package"] == pin[0] and (*version, 0, 0)[:3] == (*version_tuple(pin[1]), 0, 0)[:3]
-    return found["package"] == plan.package and (plan.package != LITERT or version >= _OLDEST_FAST_LITERT)
+    return found["package"] == plan.package and version >= _OLDEST_FAST_VERSIONS[plan.package]
 
 
 def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -> RuntimePlan:

@@ -6,12 +6,12 @@ from harness.deploy.observer import Observer
 from harness.errors import UsageError
 from harness.measure.networks import Model
 from harness.measure.prepare import prepare_variants
-from harness.measure.sources import Inputs, file_inputs
+from harness.measure.sources import Inputs, labelled_inputs
 from harness.measure.variants import Variant, class_count, find_inputs, require_scaling
-from harness.workspace.coco import Coco, read_coco
-from harness.workspace.input_files import check_images, spread
-from harness.workspace.labels import POLARITY_CLASSES, Labels, read_labels
+from harness.workspace.coco import Coco
+from harness.workspace.labels import Labels
 from harness.workspace.selection import precisions_of
+from harness.workspace.truth import read_truth
 from harness.workspace.workload import Workload
 
 
@@ -37,15 +37,15 @@ def prepare_task(workload: Workload, observer: Observer, *, limit: int | None, s
     """A task that is `scored` reads the labels, and includes fp32 as the reference for agreement."""
     if scored and "fp32" in workload.variants:
         workload = replace(workload, selected=tuple(dict.fromkeys(("fp32", *precisions_of(workload)))))
-    labels, boxes = _read_truth(workload, limit) if scored else (None, None)
+    labels, boxes = read_truth(workload, limit) if scored else (None, None)
+    if labels and not labels.order_is_known:
+        raise UsageError(
+            f"{workload.labels} does not tell which of the model's outputs is which class. Give their order: "
+            f"classes = [...] in {workload.shown_as}, or --classes. It holds {', '.join(labels.classes[:20])}."
+        )
 
     def inputs_for(models: dict[str, Model]) -> Inputs:
-        if not (labels or boxes):
-            return find_inputs(workload, models, limit)
-        items = labels.items if labels else boxes.images if boxes else ()
-        inputs = file_inputs("image", [(item.name, item.path) for item in items], labels.notes if labels else ())
-        check_images(inputs.files, whole=False)
-        return inputs
+        return labelled_inputs(labels, boxes) if labels or boxes else find_inputs(workload, models, limit)
 
     def check(variant: Variant) -> None:
         require_scaling(variant, "An answer")
@@ -61,26 +61,6 @@ def prepare_task(workload: Workload, observer: Observer, *, limit: int | None, s
                     "for int8 calibration, which may flatter it. Name other ones as `calibration`."
                 )
     return Task(workload, {variant.precision: variant for variant in variants}, labels, boxes)
-
-
-def _read_truth(workload: Workload, limit: int | None) -> tuple[Labels | None, Coco | None]:
-    if workload.labels is None:
-        return None, None
-    if workload.labels.suffix.lower() == ".json":
-        boxes = read_coco(workload.labels, workload.images)
-        return None, replace(boxes, images=tuple(spread(boxes.images, limit or len(boxes.images))))
-    classes = workload.settings.classes
-    if workload.pipeline == "polarity":
-        if classes and len(classes) != 2:
-            raise UsageError(f"{workload.shown_as}: polarity has two `classes`, negative first. Remove the rest.")
-        classes = classes or POLARITY_CLASSES
-    labels = read_labels(workload.labels, workload.images, classes, workload.settings.raters)
-    if not labels.order_is_known:
-        raise UsageError(
-            f"{workload.labels} does not tell which of the model's outputs is which class. Give their order: "
-            f"classes = [...] in {workload.shown_as}, or --classes. It holds {', '.join(labels.classes[:20])}."
-        )
-    return replace(labels, items=tuple(spread(labels.items, limit or len(labels.items)))), None
 
 
 def _check_truth(variant: Variant, labels: Labels | None, boxes: Coco | None) -> None:

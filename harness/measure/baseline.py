@@ -104,6 +104,7 @@ def _prepared(workload: Workload, candidate: Variant, observer: Observer) -> lis
         images=theirs.images,
         inputs=theirs.inputs,
         calibration=theirs.calibration,
+        labels=theirs.labels,
     )
     try:
         return prepare_variants(workload, observer, limit=None, inputs_for=lambda models: candidate.inputs)

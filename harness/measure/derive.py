@@ -22,9 +22,10 @@ _RECIPE_VERSION = 1  # raise it when the same inputs would give another file
 def calibration_inputs(fp32: Variant) -> Inputs:
     workload = fp32.workload
     if workload.calibration:
-        workload = replace(workload, **{"inputs" if workload.inputs else "images": workload.calibration})  # type: ignore[arg-type]
-    if not (workload.images or workload.inputs) and fp32.inputs.files:  # a label file alone names the images
-        return fp32.inputs
+        folder = workload.calibration
+        workload = (
+            replace(workload, inputs=folder) if fp32.inputs.kind == "arrays" else replace(workload, images=folder)
+        )
     return find_inputs(workload, fp32.models, CALIBRATION_INPUTS)
 
 

@@ -10,6 +10,8 @@ from harness.agent.spec import InputSpec, Source
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.workspace import input_files
+from harness.workspace.coco import Coco
+from harness.workspace.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ def folder_inputs(kind: str, location: Path, limit: int | None, named_by: str) -
     found = input_files.find_files(location, suffixes, named_by)
     chosen = input_files.spread(list(found.paths.items()), limit or len(found.paths))
     return file_inputs(kind, chosen, tuple(found.notes))
+
+
+def labelled_inputs(labels: Labels | None, boxes: Coco | None) -> Inputs:
+    items = labels.items if labels else boxes.images if boxes else ()
+    inputs = file_inputs("image", [(item.name, item.path) for item in items], labels.notes if labels else ())
+    input_files.check_images(inputs.files, whole=False)
+    return inputs
 
 
 def check_arrays(inputs: Inputs, tensors: list[InputSpec], model_name: str) -> None:

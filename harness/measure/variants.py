@@ -17,6 +17,7 @@ from harness.measure.sources import Inputs
 from harness.tflite import roles
 from harness.workspace import input_files
 from harness.workspace.reading import suggest
+from harness.workspace.truth import read_truth
 from harness.workspace.workload import PRECISIONS, Workload
 
 
@@ -86,6 +87,8 @@ def find_inputs(workload: Workload, models: dict[str, Model], limit: int | None)
         return inputs
     if workload.inputs:
         return sources.folder_inputs("arrays", workload.inputs, limit, workload.shown_as)
+    if workload.labels and takes_images:
+        return sources.labelled_inputs(*read_truth(workload, limit))
     if workload.pipeline in ("classify", "detect", "polarity"):
         raise UsageError(
             f"{workload.shown_as}: {workload.pipeline} needs images. Set `images` there, or pass --images."

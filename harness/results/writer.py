@@ -77,7 +77,7 @@ class RunWriter:
         )
         writer = cls(Run(folder, record))
         writer.save()
-        if kind not in ("compare", "predict"):  # those hold no measurement of their own
+        if kind != "compare":  # or comparing with `latest` would move it
             _point_latest(workspace.results_dir, folder)
         return writer
 

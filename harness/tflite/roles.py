@@ -5,7 +5,7 @@ from harness.tflite.graph import Subgraph, Tensor
 
 _KEEP_VALUES = {"QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE"}
 _KEEP_INDICES = _KEEP_VALUES | {"STRIDED_SLICE", "SLICE", "SELECT", "SELECT_V2", "CONCATENATION", "PACK"}
-_MAKE_PROBABILITIES = {"SOFTMAX", "LOGISTIC", "DIV"}  # DIV ends a softmax that was spelled out
+_MAKE_PROBABILITIES = {"SOFTMAX", "LOGISTIC"}
 
 
 def origin(subgraph: Subgraph, tensor: Tensor) -> Tensor:
@@ -20,6 +20,9 @@ def origin(subgraph: Subgraph, tensor: Tensor) -> Tensor:
 
 def is_probability(subgraph: Subgraph, output: Tensor) -> bool:
     producer = subgraph.producer(origin(subgraph, output))
+    if producer and producer.name == "DIV" and producer.inputs and producer.inputs[0]:  # a softmax, spelled out?
+        numerator = subgraph.producer(origin(subgraph, producer.inputs[0]))
+        return numerator is not None and numerator.name == "EXP"
     return producer is not None and producer.name in _MAKE_PROBABILITIES
 
 

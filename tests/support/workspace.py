@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -74,6 +75,8 @@ class Workspace:
 
     def start(self, *arguments, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        # A suite that was started in the background would hand on its deafness to Ctrl-C.
+        options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         argv = [*COMMAND, *map(str, arguments)]
         return subprocess.Popen(argv, cwd=self.root, env=self.env | (env or {}), text=True, **options)
 

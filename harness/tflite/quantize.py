@@ -39,6 +39,8 @@ def quantize(source: Path, precision: str, subgraph: int, calibration: Iterable[
     # Written again because the quantizer stores weights by offset, which tflite-runtime 2.13 rejects.
     model = flatbuffer_utils.read_model_from_bytearray(bytearray(product))
     _fill_operator_codes(model)
+    if precision == "int8-dynamic":
+        _merge_equal_scales(model)
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
@@ -94,6 +96,16 @@ def _modernize(model: Any) -> None:
             for indices in (main.inputs, main.outputs)
         )
         model.signatureDefs = [schema.SignatureDefT(inputs=inputs, outputs=outputs, signatureKey=_ONLY_SIGNATURE)]
+
+
+def _merge_equal_scales(model: Any) -> None:
+    """Where a convolution's channels all have one scale, tflite-runtime 2.14 and older take it for 0."""
+    for subgraph in model.subgraphs:
+        for operator in subgraph.operators:
+            if model.operatorCodes[operator.opcodeIndex].builtinCode == schema.BuiltinOperator.CONV_2D:
+                weights = subgraph.tensors[operator.inputs[1]].quantization
+                if weights is not None and weights.scale is not None and len(set(weights.scale)) == 1:
+                    weights.scale, weights.zeroPoint = weights.scale[:1], weights.zeroPoint[:1]
 
 
 def _fill_operator_codes(model: Any) -> None:

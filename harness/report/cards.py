@@ -49,8 +49,10 @@ def distributions(title: str, cells: list[CellData]) -> Card | None:
     if not measured:
         return None
     low, high = min(cell.summary["min_ms"] for cell in measured), max(cell.summary["max_ms"] for cell in measured)
-    high = max(high, low * 1.001)
-    card = Card(title, header=[f"{rounded(low)} ms", f"{rounded(high)} ms"])
+    # One stall must not squeeze the rest into a corner: the last bin takes what lies beyond.
+    end = max(min(high, 2 * max(cell.summary["p90_ms"] for cell in measured) - low), low * 1.001)
+    card = Card(title, header=[f"{rounded(low)} ms", f"{rounded(end)} ms{' or more' if end < high else ''}"])
+    high = end
     for cell in measured:
         counts = np.histogram(cell.samples.sound("total_ms").clip(low, high), _BINS, (low, high))[0]
         heights = np.ceil(counts / counts.max() * 20).astype(int)
@@ -168,6 +170,7 @@ def history(title: str, cells: list[CellData]) -> Card | None:
     ]
     card = _card(title, chart("Mean latency, ms", "stored runs, oldest first", series))
     assert card
+    card.charts[0].x_ticks = [tick for tick in card.charts[0].x_ticks if tick[1].isdecimal()]
     means = [{past.run_id: past.mean_ms for past in cell.history} for cell in cells]
     card.header = ["run", "commit", *(cell.precision for cell in cells)]
     card.rows = [

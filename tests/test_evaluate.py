@@ -50,6 +50,13 @@ def test_accuracy_for_three_classes_with_one_wrong_label(colours, sshd):
     ]
 
 
+def test_a_subset_of_alternating_labels_holds_both_classes(ws):
+    ws("init")
+    ws("evaluate", "--precisions", "fp32", "--max-inputs", 30)
+    labels = [row["label"] for row in ws.rows("predictions.csv")]
+    assert len(labels) == 30 and 10 <= labels.count("positive") <= 20
+
+
 def test_labels_alone_name_the_images_to_time(colours):
     colours.write("models/labels.csv", "image,label\nimages/001.png,green\nimages/002.png,blue\n")
     colours.workload("colours", "colours.tflite", labels="labels.csv")

@@ -13,6 +13,7 @@ from harness.cli.output import ExitCode, note, print_json, print_table, say
 @options.target
 @options.workloads
 @options.labels
+@options.classes
 @options.out
 @options.yes
 @options.as_json

@@ -20,6 +20,7 @@ from harness.cli.output import ExitCode
 @options.target
 @options.workloads
 @options.labels
+@options.classes
 @click.option("--runs", type=click.IntRange(1, 10**7), metavar="N", help="Timed inferences for absolute budgets.")
 @options.out
 @options.yes

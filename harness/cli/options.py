@@ -54,14 +54,12 @@ threshold = click.option(
     "--threshold", metavar="2.5%", help="The slowdown that fails. 5% unless the files say otherwise."
 )
 allow_removed = click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone.")
-labels = _all_of(
-    click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes."),
-    click.option(
-        "--classes",
-        callback=lambda context, parameter, given: _words(context, parameter, (given,)) if given else None,
-        metavar="cat,dog",
-        help="The names of the model's outputs, in order.",
-    ),
+labels = click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes.")
+classes = click.option(
+    "--classes",
+    callback=lambda context, parameter, given: _words(context, parameter, (given,)) if given else None,
+    metavar="cat,dog",
+    help="The names of the model's outputs, in order.",
 )
 workloads = _all_of(
     click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE.tflite]..."),

@@ -15,6 +15,7 @@ _SHOWN_ROWS = 20
 @click.command("predict")
 @options.target
 @options.workloads
+@options.classes
 @click.option("--no-pictures", is_flag=True, help="Write the answers alone.")
 @options.out
 @options.yes

@@ -90,7 +90,7 @@ class Session:
         missing = [wanted[key] for key in self.agent.call("make_room", files=sizes, limit_bytes=limit_bytes)]
         if missing:
             size_bytes = sum(file.size_bytes for file in missing)
-            self._status(f"copying {len(missing)} files, {size_bytes / 1e6:.1f} MB")
+            self._status(f"copying {len(missing)} of {len(wanted)} files, {size_bytes / 1e6:.1f} MB")
             self.agent.call("put", files=[(file.key, file.size_bytes) for file in missing], payloads=_joined(missing))
             self.copied_files += len(missing)
             self.copied_bytes += size_bytes

@@ -1,5 +1,6 @@
 """What to evaluate: a workload's variants on its labelled images, or on all its inputs."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from harness.deploy.observer import Observer
@@ -39,9 +40,11 @@ def prepare_task(workload: Workload, observer: Observer, *, limit: int | None, s
         workload = replace(workload, selected=tuple(dict.fromkeys(("fp32", *precisions_of(workload)))))
     labels, boxes = read_truth(workload, limit) if scored else (None, None)
     if labels and not labels.order_is_known:
+        counts = Counter(labels.classes[item.label] for item in labels.items)
+        held = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items())[:20])
         raise UsageError(
-            f"{workload.labels} does not tell which of the model's outputs is which class. Give their order: "
-            f"classes = [...] in {workload.shown_as}, or --classes. It holds {', '.join(labels.classes[:20])}."
+            f"{workload.labels} does not tell which of the model's outputs is which class. It holds {held}. "
+            "Correct any misspelt label, or give their order: --classes, or `classes` in the workload's file."
         )
 
     def inputs_for(models: dict[str, Model]) -> Inputs:

@@ -111,7 +111,8 @@ def _process_values(run: Run, cell: CellRecord, metric: str) -> list[float]:
 
 def _unlikeness(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> Iterator[str]:
     if old_cell.inputs_sha256 != cell.inputs_sha256:
-        yield f"{cell.workload} ran on other inputs"
+        counts = f" ({old_cell.input_count}, now {cell.input_count}; --runs and --max-inputs limit them)"
+        yield f"{cell.workload} ran on other inputs{counts if old_cell.input_count != cell.input_count else ''}"
     if (old_cell.planned is None) != (cell.planned is None):
         yield "only one is a sustained run"
     before, after = old.record.targets.get(old_cell.target), new.record.targets.get(cell.target)

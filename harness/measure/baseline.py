@@ -10,6 +10,7 @@ from harness.deploy.observer import Observer
 from harness.errors import UsageError
 from harness.measure.prepare import prepare_variants
 from harness.measure.variants import Variant
+from harness.results.record import RECORD_FILE
 from harness.workspace.folder import Workspace
 from harness.workspace.git_baseline import GitBaseline
 from harness.workspace.selection import Selection, bare_workloads, precisions_of, with_options
@@ -37,6 +38,8 @@ def find_baseline(
     path = Path(against)
     if path.is_file() or path.suffix.lower() == ".tflite":
         return _from_file(against, candidates, observer)
+    if (path / RECORD_FILE).is_file():
+        raise UsageError(f"{against} is a stored run, and a gate measures both sides anew. Use `harness compare`.")
     baseline = Baseline(against)
     if Workspace(path).workload_files():
         if selection.files:

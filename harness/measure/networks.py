@@ -165,6 +165,13 @@ def _image_spec(
     scaling: tuple[list[float], list[float]] | None = None
     if settings.mean is not None or settings.std is not None:
         scaling = _as_list(settings.mean or 0), _as_list(settings.std or 1)
+        if settings.std is None:
+            raise UsageError(f"{model.graph.shown_as}: `mean` is given without `std`. Give both; 1 divides by nothing.")
+        if max(scaling[1]) < 1 and 0 < max(scaling[0]) <= 1:
+            raise UsageError(
+                f"{model.graph.shown_as}: `mean` and `std` look meant for pixels from 0 to 1, but here they run "
+                "from 0 to 255. Multiply both by 255."
+            )
         if any(len(each) not in (1, geometry.channels) for each in scaling):
             raise UsageError(f"{model.graph.shown_as}: `mean` and `std` take one number, or {geometry.channels}.")
         if is_8_bit and not tensor["scale"]:

@@ -66,6 +66,8 @@ def resume_run(workspace: Workspace, folder: Path, given: RunSettings, observer:
             raise UsageError(f"{cell.workload} ({cell.precision}) has changed since {folder} began. Start a new run.")
         cell.error = cell.stayed_spoiled = None
     unfinished = {cell.target for cell in writer.record.cells if writer.run.status(cell) != "ok"}
+    if not unfinished:
+        observer.note(f"{folder.name} was complete already, so nothing was measured.")
     return _measure(writer, [target for target in targets if target.name in unfinished], variants, settings, observer)
 
 

@@ -1,9 +1,11 @@
 """Finds the images or arrays in a user's folder, and checks them before any board is touched."""
 
 import os
+import random
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -41,7 +43,9 @@ def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
     if location.is_file() and location.suffix.lower() in suffixes:
         return Found({location.name: location}, [])
     if not location.is_dir():
-        raise UsageError(f"{named_by} names {location}, which is neither a folder nor a {suffixes[0]} file.")
+        raise UsageError(
+            f"{location} (the inputs for {named_by}) is neither a folder nor a file that can be used. Check the path."
+        )
     paths: dict[str, Path] = {}
     strays: Counter[str] = Counter()
     visited = set()
@@ -78,8 +82,14 @@ def _is_visible(name: str) -> bool:
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Evenly spaced, so that each class folder has its share."""
-    return list(items) if len(items) <= count else [items[at * len(items) // count] for at in range(count)]
+    """One from each of `count` equal stretches, so that each class folder has its share.
+
+    It is a seeded pick, since equal steps through alternating labels would take one class only.
+    """
+    if len(items) <= count:
+        return list(items)
+    chance, edges = random.Random(0), [at * len(items) // count for at in range(count + 1)]
+    return [items[start + int(chance.random() * (end - start))] for start, end in pairwise(edges)]
 
 
 def stored(path: Path) -> StoredFile:

@@ -40,6 +40,12 @@ def select_workloads(workspace: Workspace, selection: Selection) -> list[Workloa
         raise UsageError("Name either .tflite files or --model, not both.")
     if selection.images and selection.inputs:
         raise UsageError("Give either --images or --inputs, not both.")
+    for path in map(Path, selection.files):
+        if path.suffix.lower() != ".tflite" and path.stem in workspace.workload_files():
+            raise UsageError(f"{path} is a workload, not a model file. Write --model {path.stem}.")
+    for name in selection.models:
+        if name.lower().endswith(".tflite"):
+            raise UsageError(f"--model takes a workload's name. Give the file without it: {name}")
     found = bare_workloads(selection.files) if selection.files else workspace.workloads(selection.models)
     workloads = [with_options(workload, selection) for workload in found]
     offered = {precision for workload in workloads for precision in precisions_of(workload)}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, fleet, gate, inference
+from benchmarks import commands, fleet, gate, inference, regressions
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "deploy": fleet.many_small_files,
     "fleet": fleet.many_targets,
     "gate": gate.error_rates,
+    "regressions": regressions.every_kind,
     "resolution": gate.resolution,
 }
 

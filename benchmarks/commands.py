@@ -43,7 +43,7 @@ def time_outside_inference(rig):
 
     def ours():
         return (
-            seconds(lambda: ws("run"))
+            seconds(lambda: ws("run", "--processes", 3))
             - sum(float(row["total_ms"]) for row in ws.rows("samples.csv") if not row["spoiled"]) / 1000
         )
 

@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 
 
 @contextlib.contextmanager
-def _under(condition):
+def under(condition):
     with subprocess.Popen(
         ["taskset", "-c", str(CORE), sys.executable, "-c", _NEIGHBOUR * (condition == "neighbour")]
     ) as neighbour:
@@ -57,7 +57,11 @@ def _under(condition):
 
 def _model(rig, layers):
     path = rig.ws.root / f"{layers}.tflite"
-    return path if path.exists() else equal_layers(path, layers, side=30 if layers < 100 else 21)  # about 10 ms
+    return path if path.exists() else equal_layers(path, layers, side=32 if layers < 100 else 23)  # about 10 ms
+
+
+def model_of_10_ms(rig):
+    return _model(rig, _LAYERS)
 
 
 def _gate(rig, old_layers, new_layers, threshold):
@@ -130,14 +134,16 @@ def _smallest_reliable_change(rule, recordings):
 def error_rates(rig):
     for condition in rig.conditions:
         same, slower, recordings = [], [], []
-        with _under(condition):
+        with under(condition):
             for _ in range(rig.trials):
                 same.append(_gate(rig, _LAYERS, _LAYERS, _THRESHOLD))
                 slower.append(_gate(rig, _LAYERS, _LAYERS + 2, _THRESHOLD))
                 recordings.append(_plain_stretches(rig, (same[-1].seconds + slower[-1].seconds) / 2))
                 print(condition, same[-1], slower[-1], file=sys.stderr)
-        median_s = statistics.median(trial.seconds for trial in same + slower)
-        yield condition, "harness", f"same: {_tally(same)}", f"+4%: {_tally(slower)}", f"median {median_s:.1f} s"
+        for name, trials in (("same", same), ("+4%", slower)):
+            seconds = [trial.seconds for trial in trials]
+            times = f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+            yield condition, "harness", f"{name}: {tally(trial.verdict for trial in trials)}", times
         # As for the peers: the measured noise, with the true change scaled in and no further time.
         smallest = _smallest_reliable_change(
             lambda trial, change, limit: (1 + trial.change) * (1 + change) > 1 + limit, same
@@ -152,13 +158,12 @@ def error_rates(rig):
 def resolution(rig):
     """Real gates on a change of 1%, at a threshold of half of it."""
     for condition in rig.conditions:
-        with _under(condition):
+        with under(condition):
             trials = [_gate(rig, 100, layers, 0.005) for _ in range(rig.trials) for layers in (100, 101)]
+        verdicts = [trial.verdict for trial in trials]
         median = f"median {statistics.median(trial.seconds for trial in trials):.1f} s"
-        yield condition, "harness", f"same: {_tally(trials[::2])}", f"+1%: {_tally(trials[1::2])}", median
+        yield condition, "harness", f"same: {tally(verdicts[::2])}", f"+1%: {tally(verdicts[1::2])}", median
 
 
-def _tally(trials):
-    return ", ".join(
-        f"{count} {verdict}" for verdict, count in Counter(trial.verdict for trial in trials).most_common()
-    )
+def tally(verdicts):
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())

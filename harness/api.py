@@ -1,6 +1,7 @@
 """The Python interface: measure or load a run, and get its tables as pandas DataFrames."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,19 +12,18 @@ import pandas as pd
 
 from harness.deploy.observer import Observer
 from harness.errors import HarnessError, MeasureError, UsageError
-from harness.files import unescape_text
 from harness.measure.run import RunSettings, start_run
+from harness.results.csv_log import TEXT_COLUMNS, read_chunks
+from harness.results.layout import ACCURACY_FILE, SAMPLES_FILE
 from harness.results.remarks import problems, remarks
 from harness.results.run import LATEST, Run, find_run
-from harness.results.samples import SAMPLES_FILE
-from harness.results.summary import ACCURACY_FILE, SUMMARY_COLUMNS, summarize
+from harness.results.summary import SUMMARY_COLUMNS, summarize
 from harness.workspace.folder import Workspace
 from harness.workspace.selection import Selection
 
 __all__ = ["HarnessError", "MeasureError", "Results", "UsageError", "load", "run"]
 
 PathLike = str | os.PathLike[str]
-_TEXT_COLUMNS = ("target", "workload", "precision", "input", "spoiled", "method")
 _LISTS = ("files", "targets", "models", "precisions", "shapes", "mean", "std")
 
 
@@ -49,7 +49,7 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """One row a cell, as in summary.csv."""
         frame = pd.DataFrame(summarize(self._run) if self._run.has_timings else [], columns=list(SUMMARY_COLUMNS))
-        return frame.astype({name: float for name in SUMMARY_COLUMNS if name.endswith(("_ms", "_mb"))})
+        return frame.astype({name: float for name in SUMMARY_COLUMNS if re.search("_ms$|_mb$|^speedup", name)})
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -62,14 +62,10 @@ class Results:
         return self._table(ACCURACY_FILE)
 
     def _table(self, name: str) -> pd.DataFrame:
-        if not (self.folder / name).exists():
-            return pd.DataFrame()
-        # Names such as 007 and NA stay as they are.
-        frame = pd.read_csv(
-            self.folder / name, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=[""]
-        )
-        for column in frame.columns.intersection(list(_TEXT_COLUMNS)):
-            frame[column] = frame[column].fillna("").map(unescape_text)
+        chunks = [pd.DataFrame(columns) for _, columns in read_chunks(self.folder / name)]
+        frame = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
+        for column in frame.columns.difference([*TEXT_COLUMNS, *["method"] * (name == ACCURACY_FILE)]):
+            frame[column] = pd.to_numeric(frame[column])
         return frame
 
 
@@ -83,7 +79,7 @@ def run(
     *,
     workspace: PathLike = ".",
     runs: int | None = None,
-    processes: int = 3,
+    processes: int | None = None,
     out: PathLike | None = None,
     **options: Any,
 ) -> Results:

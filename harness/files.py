@@ -1,15 +1,17 @@
 """Files that are either whole or absent, and their names in a store."""
 
 import csv
-import io
+import json
 import os
 import re
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 from harness.agent.store import sha256_of
+from harness.errors import UsageError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -43,17 +45,33 @@ def cache_dir(name: str) -> Path:
 def write_atomically(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     try:
-        partial.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
+def write_json(path: Path, value: object) -> None:
+    """The bytes of a file name that is not UTF-8 become JSON's escapes, which read back as they were."""
+    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def require_replaceable(path: Path, own_content: str, cure: str) -> None:
+    """A file may be replaced only if an earlier command wrote it, which `own_content`, a pattern, tells."""
+    if os.path.lexists(path) and not (path.is_file() and re.fullmatch(own_content.encode(), path.read_bytes())):
+        raise UsageError(f"{path} exists, and the harness did not write it. {cure}")
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """Unknown is empty, and text that a spreadsheet would run as a formula gets an apostrophe."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_field, row) for row in rows)
-    return text.getvalue()
+    return csv_lines(map(csv_field, row) for row in rows)
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """The csv module quotes a carriage return only if lines end in one, so they do until they are joined."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(line[:-2] + "\n" for line in lines)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -64,7 +82,7 @@ def unescape_text(field: str) -> str:
     return field.removeprefix("'")
 
 
-def _csv_field(value: object) -> object:
+def csv_field(value: object) -> object:
     if isinstance(value, float):
         return "" if value != value else f"{value:.6f}".rstrip("0").rstrip(".")
     if isinstance(value, str) and value.startswith(_FORMULA_STARTS):

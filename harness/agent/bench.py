@@ -11,12 +11,13 @@ from typing import Any, Callable
 import numpy as np
 import PIL
 
-from harness.agent import affinity, images, memory
+from harness.agent import affinity, allocator, images, memory
 from harness.agent.frames import Message
+from harness.agent.own_time import OwnClock, cpu_clock_is_fine
 from harness.agent.pipelines.loading import LoadedPipeline
 from harness.agent.runtime import Runtime
 from harness.agent.spec import Job, is_invoke_stage, is_user_pipeline
-from harness.agent.stopwatch import RunQueue, Stopwatch, own_time_clock
+from harness.agent.stopwatch import Clock, Stopwatch
 
 _WARM_UP_INFERENCES = 3
 _WARM_UP_MIN_S = 0.02
@@ -35,8 +36,8 @@ class Bench:
         self._core = core
         self._on_progress = on_progress
         self._stopwatch = Stopwatch()
-        self._queue = RunQueue()
-        self._may_wait = False
+        self._own_clock = OwnClock()
+        self._may_have_helpers = False
 
     def handle(self, request: Message) -> Message:
         operation: Callable[..., Message] = getattr(self, "do_" + request.pop("op"))
@@ -59,36 +60,47 @@ class Bench:
             "has_xnnpack": any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()),
         }
 
-    def do_load(self, job: Job, first_source: int, warm_up: bool) -> Message:
-        self._may_wait = is_user_pipeline(job)
+    def do_load(self, job: Job, first_source: int, warm_up: bool, own_time: bool) -> Message:
+        """With `own_time`, every timing leaves out what neighbours took."""
+        self._may_have_helpers = is_user_pipeline(job)
+        clock = self._stopwatch.clock = self._own_clock if own_time and cpu_clock_is_fine() else time.perf_counter_ns
         for source in job["sources"][:_PREPARED_IMAGES]:
             if source["kind"] == "image":
                 images.load_decoder(self._locate(source["file"]))
-        rss_before_mb, start_ns = memory.rss_mb(), time.perf_counter_ns()
+        rss_before_mb, start_ns = memory.rss_mb(), clock()
         self._pipeline = LoadedPipeline(job, self._runtime, self._locate, self._stopwatch)
-        load_ms = (time.perf_counter_ns() - start_ns) / 1e6
+        load_ms = (clock() - start_ns) / 1e6
         rss_loaded_mb = memory.rss_mb()
         facts = {"load_ms": load_ms, **self._pipeline.delegation()}
         if warm_up:
             self._on_progress()
-            facts["first_ms"], first_invoke_mb = self._first_inference(first_source)
+            facts["first_ms"], first_invoke_mb = self._first_inference(first_source, clock)
             if rss_before_mb and rss_loaded_mb:
                 facts["model_rss_mb"] = rss_loaded_mb - rss_before_mb + first_invoke_mb
+            allocator.keep_freed_memory()
             self._warm_up(first_source)
+            self._restart_own_clock()
         gc.freeze()  # a collection inside a sample then walks only what the pipeline made
         return {**facts, "peak_rss_mb": memory.peak_mb()}
+
+    def do_sample_outputs(
+        self, job: Job, detectors: dict[str, list[int]], paths: dict[str, str] | None = None
+    ) -> Message:
+        """`paths` are given on the controller, which has no store."""
+        from harness.agent.output_samples import sample_outputs
+
+        locate = paths.__getitem__ if paths else self._locate
+        return {"networks": sample_outputs(job, detectors, self._runtime, locate, self._on_progress)}
 
     def do_warm_up(self, first_source: int) -> Message:
         self._warm_up(first_source)
         return {}
 
-    def do_use_own_time(self, may_wait: bool) -> Message:
-        self._stopwatch.clock = own_time_clock(may_wait=may_wait)
-        return {}
-
-    def do_once(self, source: int) -> Message:
-        self._pipeline.run(source)
-        return {"stages_ns": self._stopwatch.stages_ns()}
+    def do_turn(self, source: int) -> Message:
+        """One inference of a gate's round."""
+        self._pipeline.run(source, self._restart_own_clock)
+        usage = self._own_clock.usage()
+        return {"stages_ns": self._stopwatch.stages_ns(), "background_ns": self._own_clock.background_ns, **usage}
 
     def do_block(self, first_source: int, count: int, seconds: float, with_answers: bool = False) -> Message:
         samples = []
@@ -146,17 +158,22 @@ class Bench:
             times_s.append(time.perf_counter() - start_s)
         return {"probe_s": min(times_s)}
 
+    def _restart_own_clock(self) -> None:
+        self._own_clock.restart(find_helpers=self._may_have_helpers)
+
     def _observed(self, work: Callable[[float], None], seconds: float) -> Message:
-        queued_ns, cpu_s, wall_s = self._queue.waited_ns(), time.process_time(), time.perf_counter()
-        work(wall_s + seconds)
-        wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
-        lost_s = wall_s - cpu_s
-        if self._may_wait:  # a pipeline's own sleep is part of its latency
-            lost_s = min(lost_s, (self._queue.waited_ns() - queued_ns) / 1e9)
+        self._restart_own_clock()
+        start_ns = self._own_clock()
+        work(time.perf_counter() + seconds)
+        if self._may_have_helpers:
+            self._own_clock.helpers.find()
+        own_ns, usage = self._own_clock() - start_ns, self._own_clock.usage()
+        wall_ns, cpu_ns = usage.pop("wall_ns"), usage.pop("cpu_ns")
         return {
-            "wall_s": wall_s,
-            "cpu_s": cpu_s,
-            "lost_s": lost_s,
+            **usage,
+            "wall_s": wall_ns / 1e9,
+            "cpu_s": cpu_ns / 1e9,
+            "lost_s": (wall_ns - own_ns) / 1e9,
             "pinned": self._core is None or affinity.allowed_cores() == {self._core},
             "peak_rss_mb": memory.peak_mb(),
         }
@@ -164,22 +181,22 @@ class Bench:
     def _locate(self, key: str) -> str:
         return os.path.join(self._files_dir, key)
 
-    def _first_inference(self, source: int) -> tuple[float, float]:
+    def _first_inference(self, source: int, clock: Clock) -> tuple[float, float]:
         """Its time in ms, and the MB that the networks' invokes added, decoding left out."""
         rss_mb: list[Any] = []
         paused_ns = 0
 
         def clock_that_reads_memory() -> int:
             nonlocal paused_ns
-            now_ns = time.perf_counter_ns()
+            now_ns = clock()
             rss_mb.append(memory.rss_mb() or 0)
             reading_ns = now_ns - paused_ns
-            paused_ns += time.perf_counter_ns() - now_ns
+            paused_ns += clock() - now_ns
             return reading_ns
 
         self._stopwatch.clock = clock_that_reads_memory
         self._pipeline.run(source)
-        self._stopwatch.clock = time.perf_counter_ns
+        self._stopwatch.clock = clock
         laps = zip(self._stopwatch.lap_names(), rss_mb, rss_mb[1:])
         grown_mb = sum(after - before for stage, before, after in laps if is_invoke_stage(stage))
         return self._stopwatch.total_ns() / 1e6, grown_mb

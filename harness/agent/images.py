@@ -6,9 +6,15 @@ import contextlib
 import math
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
+
+from harness.agent import allocator
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _ORIENTATION_TAG = 0x0112
 # Pillow 8, which Raspberry Pi OS bullseye ships, has no Resampling or Transpose enumerations.
@@ -24,6 +30,9 @@ _UPRIGHTING = {
     8: _TURNS.ROTATE_90,
 }
 _FIRST_SIDEWAYS_ORIENTATION = 5
+_SAMPLE_FORMAT_TAG = 0x0153
+_WHITES = (1, 255, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+_OVERSHOOT = 0.1  # resampling leaves float pixels a little outside their range
 
 MAX_PIXELS = 250_000_000  # above the largest phone cameras
 Image.MAX_IMAGE_PIXELS = None  # the controller applies MAX_PIXELS before any board is touched
@@ -39,14 +48,37 @@ def open_image(path: str | os.PathLike[str], min_size: tuple[int, int] | None = 
         if min_size:
             sideways = turn is not None and (orientation or 0) >= _FIRST_SIDEWAYS_ORIENTATION
             image.draft("RGB", (min_size[1], min_size[0]) if sideways else min_size)
+        # On x86, libjpeg-turbo is a sixth slower into a row buffer at a multiple of 32. Left alone,
+        # that address would be the same for every image, and would follow from the model.
+        held = allocator.spacers(image.width * 4) if image.format in ("JPEG", "MPO") else None
         image.load()
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        del held
+    if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip
+        image = Image.fromarray(_as_8_bit(image))
     elif image.mode == "P":
         image = image.convert("RGBA")
     if turn is not None:
         image = image.transpose(turn)
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _as_8_bit(image: Image.Image) -> NDArray[np.uint8]:
+    """A float or 32-bit file does not say what white is. It is the least of the usual values that holds them all."""
+    values = np.asarray(image)
+    is_32_bit_integer = image.mode == "I" and image.format == "TIFF"
+    if image.mode != "F" and not is_32_bit_integer:
+        return np.asarray(values >> 8, np.uint8)
+    if is_32_bit_integer and getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT_TAG, (1,))[0] == 1:
+        values = values.view(np.uint32)  # Pillow holds unsigned samples as signed
+    low, high = float(values.min()), float(values.max())
+    for white in _WHITES[is_32_bit_integer:]:
+        is_plausible = white == _WHITES[is_32_bit_integer] or high >= white / 8  # else it would be black
+        if is_plausible and -white * _OVERSHOOT <= low and high <= white * (1 + _OVERSHOOT):
+            scaled: NDArray[np.uint8] = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+            return scaled
+    raise ValueError(
+        f"its values run from {low:g} to {high:g}, which does not tell what is white (save it in 8 or 16 bits)"
+    )
 
 
 def load_decoder(path: str) -> None:

@@ -39,6 +39,7 @@ class Network:
         )
         self._lap = stopwatch.lap
         self._subgraph = spec["subgraph"]
+        self._initializers, self._variables = spec.get("initializers", []), spec.get("variables", [])
         resolvers = runtime.interpreter.OpResolverType
         self._interpreter = runtime.interpreter.Interpreter(
             model_path=path,
@@ -104,6 +105,12 @@ class Network:
 
     def reset(self) -> None:
         self._interpreter.reset_all_variables()
+        for tensor in self._variables:
+            zeros = np.full(tensor["shape"], tensor["zero_point"], tensor["dtype"])
+            self._native.SetTensor(tensor["index"], zeros, self._subgraph)
+        for subgraph in self._initializers:
+            self._native.AllocateTensors(subgraph)
+            self._native.Invoke(subgraph)
 
     def delegation(self) -> tuple[str, list[str]]:
         """yes, partial or no (empty where it cannot be told), and the operators that XNNPACK left."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator
 
 from harness.agent.frames import Message
 from harness.agent.plans import loaded_worker
-from harness.agent.spec import Job, is_user_pipeline
+from harness.agent.spec import BACKGROUND_STAGE, Job
 from harness.agent.system import read_mb
 from harness.agent.watch import Watch
 from harness.agent.worker_process import Launcher, WorkerProcess
@@ -25,9 +24,10 @@ class Round:
         self._jobs: list[Job] = request["jobs"]
         self._first_source: int = request["first_source"]
         self._max_s: float = request["max_s"]
+        self._long_lived_pairs: int | None = request["long_lived_pairs"]
         self._sides = [0, 1] if request["number"] % 2 == 0 else [1, 0]
         self._source_count = len(self._jobs[0]["sources"])
-        self._stages_ns: list[list[dict[str, int]]] = [[], []]
+        self._turns: list[list[Message]] = [[], []]
         self._facts: list[Message] = [{}, {}]
 
     def together(self) -> Message:
@@ -59,16 +59,15 @@ class Round:
                 self._finish(worker, side)
         return self._result()
 
-    @contextlib.contextmanager
-    def _worker(self, side: int) -> Iterator[WorkerProcess]:
-        with loaded_worker(self._launcher, self._jobs[side], self._first_source) as worker:
-            worker.ask({"op": "use_own_time", "may_wait": any(map(is_user_pipeline, self._jobs))})
-            yield worker
+    def _worker(self, side: int) -> contextlib.AbstractContextManager[WorkerProcess]:
+        return loaded_worker(self._launcher, self._jobs[side], self._first_source, own_time=True)
 
     def _is_complete(self, pairs: int, elapsed_s: float) -> bool:
         """Whole passes over the inputs, unless the model is too slow for that."""
         if pairs == 0 or pairs % 2:
             return False
+        if self._long_lived_pairs:
+            return pairs >= self._long_lived_pairs or elapsed_s >= self._max_s
         whole_passes = pairs % self._source_count == 0
         return elapsed_s >= self._max_s or (whole_passes and (elapsed_s >= _MIN_ROUND_S or pairs >= _MAX_PAIRS))
 
@@ -76,7 +75,12 @@ class Round:
         return (self._first_source + pair) % self._source_count
 
     def _time(self, worker: WorkerProcess, side: int, pair: int) -> None:
-        self._stages_ns[side].append(worker.ask({"op": "once", "source": self._source(pair)})["stages_ns"])
+        turn = worker.ask({"op": "turn", "source": self._source(pair)})
+        # What a pipeline's helpers do while the other side has its turn would hold up its next input in real use.
+        # Before the first turn, it is the end of loading.
+        if (background_ns := turn.pop("background_ns")) and pair:
+            turn["stages_ns"][BACKGROUND_STAGE] = turn["stages_ns"].get(BACKGROUND_STAGE, 0) + background_ns
+        self._turns[side].append(turn)
 
     def _finish(self, worker: WorkerProcess, side: int) -> None:
         state = worker.ask({"op": "state"})
@@ -86,8 +90,8 @@ class Round:
         # Heat and neighbours hit both sides alike. Only a lost pin parts them.
         pinned = all(facts["pinned"] for facts in self._facts)
         return {
-            "sources": [self._source(pair) for pair in range(len(self._stages_ns[0]))],
-            "stages_ns": self._stages_ns,
+            "sources": [self._source(pair) for pair in range(len(self._turns[0]))],
+            "turns": self._turns,
             "facts": self._facts,
             "spoiled": "" if pinned else "unpinned",
         }

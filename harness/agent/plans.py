@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from harness.agent.frames import Message
+from harness.agent.frames import AgentError, Message
 from harness.agent.spec import Job
 from harness.agent.watch import Watch
 from harness.agent.worker_process import Launcher, WorkerProcess
@@ -19,9 +20,16 @@ HEATING = "heating"
 
 
 def loaded_worker(
-    launcher: Launcher, job: Job, first_source: int, *, warm_up: bool = True, with_series: bool = False
+    launcher: Launcher,
+    job: Job,
+    first_source: int,
+    *,
+    warm_up: bool = True,
+    with_series: bool = False,
+    own_time: bool = False,
 ) -> contextlib.AbstractContextManager[WorkerProcess]:
-    request = {"op": "load", "job": job, "first_source": first_source % len(job["sources"]), "warm_up": warm_up}
+    request = {"op": "load", "job": job, "first_source": first_source % len(job["sources"])}
+    request.update(warm_up=warm_up, own_time=own_time)
     return launcher.start(request, job["timeout_s"], with_series=with_series)
 
 
@@ -31,19 +39,19 @@ def _block(worker: WorkerProcess, first_source: int, count: int, **options: Any)
 
 
 def measure(
-    launcher: Launcher, watch: Watch, job: Job, first_source: int, count: int, cooldown_s: float
+    launcher: Launcher, watch: Watch, job: Job, first_source: int, count: int, cooldown_s: float, max_s: float | None
 ) -> Iterator[Message]:
-    """`count` sound inferences in one fresh process. Ends early if a block stays spoiled."""
+    """`count` sound inferences in one fresh process. Ends early after `max_s` of them, or if a block stays spoiled."""
     with loaded_worker(launcher, job, first_source, with_series=True) as worker:
         yield {"event": "process", **worker.facts}
         watch.begin(worker)
-        done, give_up_s = 0, None
-        while done < count:
+        done, give_up_s, left_s = 0, None, max_s or math.inf
+        while done < count and left_s > 0:
             block = _block(worker, first_source + done, count - done)
             block.update(watch.assess(worker, block))
             yield {"event": "block", **block}
             if not block["spoiled"]:
-                done, give_up_s = done + len(block["samples"]), None
+                done, give_up_s, left_s = done + len(block["samples"]), None, left_s - block["wall_s"]
                 continue
             if give_up_s is None:
                 give_up_s = time.monotonic() + min(
@@ -98,3 +106,18 @@ def predict(launcher: Launcher, job: Job, first_source: int) -> Iterator[Message
             samples = _block(worker, first_source, len(job["sources"]) - first_source, with_answers=True)["samples"]
             first_source += len(samples)
             yield {"event": "answers", "samples": samples}
+
+
+def sample_outputs(launcher: Launcher, requests: list[Message]) -> list[Message]:
+    """A result or an error for each request. One worker serves them all, unless it fails."""
+    results: list[Message] = []
+    while len(results) < len(requests):
+        left = [{"op": "sample_outputs", **request} for request in requests[len(results) :]]
+        try:
+            with launcher.start(left[0], max(request["job"]["timeout_s"] for request in left)) as worker:
+                results.append(worker.facts)
+                for request in left[1:]:
+                    results.append(worker.ask(request))
+        except AgentError as error:
+            results.append({"error": str(error)})
+    return results

@@ -137,8 +137,8 @@ class Server:
     def do_clean(self) -> int:
         return self._store.remove_all()
 
-    def do_measure(self, job: Job, first_source: int, count: int, cooldown_s: float) -> None:
-        self._report(plans.measure(self._launcher, self._watch, job, first_source, count, cooldown_s))
+    def do_measure(self, job: Job, first_source: int, count: int, cooldown_s: float, max_s: float | None) -> None:
+        self._report(plans.measure(self._launcher, self._watch, job, first_source, count, cooldown_s, max_s))
 
     def do_sustain(self, job: Job, seconds: float) -> None:
         self._report(plans.sustain(self._launcher, self._watch, job, seconds))
@@ -148,6 +148,9 @@ class Server:
 
     def do_predict(self, job: Job, first_source: int) -> None:
         self._report(plans.predict(self._launcher, job, first_source))
+
+    def do_sample_outputs(self, requests: list[Message]) -> list[Message]:
+        return plans.sample_outputs(self._launcher, requests)
 
     def do_fit_together(self, jobs: list[Job], model_mb: list[float], limit_mb: float | None) -> bool:
         return pairing.fit_together(self._launcher, jobs, model_mb, limit_mb)

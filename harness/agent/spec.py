@@ -36,7 +36,14 @@ class OutputSpec(TensorSpec):
     is_probability: bool
 
 
-class NetworkSpec(TypedDict):
+class _OtherState(TypedDict, total=False):
+    """State that the runtime's own reset misses. The keys are absent where there is none."""
+
+    initializers: list[int]  # the subgraphs that give resource variables their first values
+    variables: list[TensorSpec]  # the variable tensors of a subgraph other than the first
+
+
+class NetworkSpec(_OtherState):
     file: str
     subgraph: int
     stateful: bool
@@ -59,12 +66,14 @@ class Job(TypedDict):
     sources: list[Source]
     files: dict[str, str]
     settings: dict[str, Any]
+    class_outputs: list[int]  # the positions of the outputs that are known to be class scores
     decode: str
     xnnpack: bool
     timeout_s: float
 
 
 SINGLE_ROLE = "model"
+BACKGROUND_STAGE = "background"
 USER_PIPELINE_FILE = ".pipeline"
 
 

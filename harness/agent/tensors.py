@@ -33,7 +33,10 @@ def quantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
 def dequantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
     if not tensor["scale"] or values.dtype.kind not in "iu":
         return values
-    return (values.astype(np.float32) - tensor["zero_point"]) * np.float32(tensor["scale"])
+    real = values.astype(np.float32)
+    real -= float(tensor["zero_point"])
+    real *= tensor["scale"]
+    return real
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
@@ -57,6 +60,10 @@ def generate(tensor: InputSpec, seed: int) -> NDArray[Any]:
     return quantize(values, tensor)
 
 
+def generate_all(inputs: list[InputSpec], seed: int) -> list[NDArray[Any]]:
+    return [generate(tensor, seed * 1000 + position) for position, tensor in enumerate(inputs)]
+
+
 class ImageEncoder:
     """Resizes an image and turns its pixels into an input tensor."""
 
@@ -65,20 +72,25 @@ class ImageEncoder:
         self._shape = tensor["shape"]
         self._dtype = np.dtype(tensor["dtype"])
         self._batch = math.prod(self._shape) // (spec["width"] * spec["height"] * spec["channels"])
-        self._table: list[int] | None = None
         self._tensor = tensor
-        channels = spec["channels"]
-        mean, std = (np.resize(np.array(part or 0, np.float32), channels) for part in (spec["mean"], spec["std"]))
-        if self._dtype.itemsize == 1:
-            pixels = np.tile(np.arange(256, dtype=np.float32), (channels, 1))
-            if spec["mean"] is None:
-                levels = (pixels + np.iinfo(self._dtype).min).astype(self._dtype)
-            else:
-                levels = quantize((pixels - mean[:, None]) / std[:, None], tensor)
-            self._table = levels.view(np.uint8).ravel().tolist()
+        self._table: list[int] = []
+        self._is_8_bit = self._dtype.itemsize == 1
+        if spec["mean"] is None:
+            return
+        mean, std = (np.resize(np.array(part, np.float32), spec["channels"]) for part in (spec["mean"], spec["std"]))
+        if self._is_8_bit:
+            values = (np.arange(256, dtype=np.float32) - mean[:, None]) / std[:, None]
+            if not self._spans_whole_range(values):
+                self._table = quantize(values, tensor).view(np.uint8).ravel().tolist()
         else:
             # A whole row of factors: numpy is slow at broadcasting over three channels.
             self._mean_row, self._factor_row = np.tile(mean, spec["width"]), np.tile(1 / std, spec["width"])
+
+    def _spans_whole_range(self, values: NDArray[Any]) -> bool:
+        """Whether the 256 pixel values round to the tensor's 256 levels, one each, so that no table is needed."""
+        levels = np.arange(256) + np.iinfo(self._dtype).min
+        exact = values / self._tensor["scale"] + self._tensor["zero_point"]
+        return bool(np.abs(exact - levels).max() <= 0.5001)
 
     def encode(self, image: Image) -> NDArray[Any]:
         spec = self._spec
@@ -89,7 +101,13 @@ class ImageEncoder:
             image.frombytes(image.tobytes("raw", "BGR"))
         values: NDArray[Any]
         if self._table:
-            values = np.frombuffer(image.point(self._table).tobytes(), self._dtype)
+            # Image.point would round the whole table again for each image, which takes as long as the look-up.
+            image.im = image.im.point(self._table, None)
+            values = np.frombuffer(image.tobytes(), self._dtype)
+        elif self._is_8_bit:
+            values = np.frombuffer(image.tobytes(), self._dtype)
+            if self._dtype.kind == "i":
+                values = values ^ np.int8(-128)  # pixel - 128
         else:
             values = np.frombuffer(image.tobytes(), np.uint8).reshape(spec["height"], -1).astype(np.float32)
             values -= self._mean_row

@@ -1,6 +1,7 @@
 """`harness compare`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,21 +12,11 @@ from harness.cli.output import ExitCode
 @click.command("compare")
 @click.argument("old", metavar="OLD_RUN", type=click.Path())
 @click.argument("new", metavar="NEW_RUN", type=click.Path())
-@options.threshold
-@click.option("--memory-threshold", metavar="10%", help="The growth in peak memory that fails.")
-@click.option("--allow-unlike", is_flag=True, help="Compare although the devices or inputs differ.")
-@options.allow_removed
+@options.thresholds
+@options.allowances
 @options.out
 @options.as_json
-def command(
-    old: str,
-    new: str,
-    allow_unlike: bool,
-    allow_removed: bool,
-    out: Path | None,
-    as_json: bool,
-    **given: str | None,
-) -> ExitCode:
+def command(old: str, new: str, out: Path | None, as_json: bool, **given: Any) -> ExitCode:
     """Give the gate's verdict for two stored runs.
 
     This is how a slower runtime, OS or firmware shows. It needs no device.
@@ -41,15 +32,10 @@ def command(
     from harness.results.writer import RunWriter
     from harness.workspace.limits import read_limits
 
+    allowed = options.allowed(given)
     workspace, overrides = options.workspace(), read_limits(given, "The option")
     old_run, new_run = (Run(find_run(name, workspace.results_dir)) for name in (old, new))
-    result = compare_runs(
-        old_run,
-        new_run,
-        lambda key: workspace.limits(*key).overridden_by(overrides),
-        allow_unlike=allow_unlike,
-        allow_removed=allow_removed,
-    )
+    result = compare_runs(old_run, new_run, lambda key: workspace.limits(*key).overridden_by(overrides), allowed)
     writer = RunWriter.create(workspace, out, "compare", {"old": result.baseline, "new": result.candidate})
     with writer.recording([]):
         write_outputs(result, writer.run.folder)

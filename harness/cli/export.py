@@ -23,7 +23,7 @@ def command(name: str, tool: str, out: Path | None) -> ExitCode:
 
     from harness.cli.show_run import show_problems
     from harness.errors import UsageError
-    from harness.files import write_atomically
+    from harness.files import require_replaceable, write_atomically
     from harness.gate import exports
     from harness.results.run import Run, find_run
 
@@ -32,6 +32,7 @@ def command(name: str, tool: str, out: Path | None) -> ExitCode:
         raise UsageError(f"{run.folder} holds no timings of `harness run`. Name a run that does.")
     content = exports.pytest_benchmark(run) if tool == "pytest-benchmark" else exports.github_action_benchmark(run)
     if out:
+        require_replaceable(out, exports.OWN_CONTENT, "Move it, or name another file as --out.")
         out.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(out, json.dumps(content, indent=2))
     else:

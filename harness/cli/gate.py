@@ -11,12 +11,11 @@ from harness.cli.output import ExitCode
 
 @click.command("gate")
 @click.option("--against", required=True, metavar="BASE", help="A git ref, another workspace, or a .tflite file.")
-@options.threshold
-@click.option("--memory-threshold", metavar="10%", help="The growth in peak memory that fails.")
+@options.thresholds
 @click.option("--time-budget", metavar="60s", help="How long a cell may take to reach a verdict.")
 @click.option("--min-accuracy", metavar="80%", help="A floor on accuracy; needs labels.")
 @click.option("--min-agreement", metavar="95%", help="A floor on agreement with fp32.")
-@options.allow_removed
+@options.allowances
 @options.target
 @options.workloads
 @options.labels
@@ -27,7 +26,6 @@ from harness.cli.output import ExitCode
 @options.as_json
 def command(
     against: str,
-    allow_removed: bool,
     runs: int | None,
     out: Path | None,
     yes: bool,
@@ -48,9 +46,10 @@ def command(
     from harness.measure.gating import GateSettings, run_gate
     from harness.workspace.limits import read_limits
 
-    keys = ("threshold", "memory_threshold", "time_budget", "min_accuracy", "min_agreement")
+    keys = ("threshold", "memory_threshold", "load_threshold", "time_budget", "min_accuracy", "min_agreement")
     overrides = read_limits({key: chosen.pop(key) for key in keys}, "The option")
-    settings = GateSettings(options.selection(chosen), against, overrides, allow_removed, runs)
+    allowed = options.allowed(chosen)
+    settings = GateSettings(options.selection(chosen), against, overrides, allowed, runs)
     with Terminal(may_install=yes) as terminal:
         result, folder = run_gate(options.workspace(), settings, out, terminal)
     return show_gate(result, folder, as_json=as_json)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from harness.gate.likeness import Allowed
     from harness.workspace.folder import Workspace
     from harness.workspace.selection import Selection
 
@@ -50,10 +51,16 @@ target = click.option(
 yes = click.option("--yes", "-y", is_flag=True, help="Install system packages on targets without asking.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 out = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The folder for the results.")
-threshold = click.option(
-    "--threshold", metavar="2.5%", help="The slowdown that fails. 5% unless the files say otherwise."
+thresholds = _all_of(
+    click.option("--threshold", metavar="2.5%", help="The slowdown that fails. 5% unless the files say otherwise."),
+    click.option("--memory-threshold", metavar="10%", help="The growth in peak memory that fails."),
+    click.option("--load-threshold", metavar="50%", help="The growth in load time that fails."),
 )
-allow_removed = click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone.")
+allowances = _all_of(
+    click.option("--allow-unlike", is_flag=True, help="Compare although the pipelines, devices or inputs differ."),
+    click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone."),
+    click.option("--allow-new", is_flag=True, help="Pass although every cell is new, so that nothing is compared."),
+)
 labels = click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes.")
 classes = click.option(
     "--classes",
@@ -97,6 +104,13 @@ def workspace() -> "Workspace":
     from harness.workspace.folder import Workspace
 
     return Workspace(Path.cwd())
+
+
+def allowed(chosen: dict[str, Any]) -> "Allowed":
+    """Takes its options out of `chosen`."""
+    from harness.gate.likeness import Allowed
+
+    return Allowed(*(chosen.pop(f"allow_{name}") for name in Allowed._fields))
 
 
 def selection(chosen: dict[str, Any]) -> "Selection":

@@ -14,7 +14,12 @@ from harness.errors import UsageError
 @options.target
 @options.workloads
 @click.option("--runs", type=int, metavar="N", help="Timed inferences a cell; by default 30 in each process.")
-@click.option("--processes", type=click.IntRange(1, 1000), metavar="N", help="Fresh processes a cell; 3 by default.")
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="Fresh processes a cell. By default 3, and more while a speed-up is in doubt.",
+)
 @click.option("--sustained", metavar="10m", help="Run each cell without rest, and report the hot second half.")
 @click.option("--resume", is_flag=False, flag_value="latest", metavar="[RUN]", help="Complete an interrupted run.")
 @options.out
@@ -50,7 +55,7 @@ def command(
     settings = RunSettings(
         selection=options.selection(chosen),
         runs=runs,
-        processes=processes or 3,
+        processes=processes,
         sustained_s=parse_duration_s(sustained, "--sustained") if sustained else None,
     )
     with Terminal(may_install=yes) as terminal:

@@ -4,7 +4,7 @@ from harness.cli.output import ExitCode, complain, note, print_json, print_table
 from harness.results.remarks import problems, remarks
 from harness.results.run import Run
 from harness.results.summary import summarize
-from harness.results.tables import wide_table
+from harness.results.tables import speedup_table, wide_table
 
 
 def show_run(run: Run, *, as_json: bool) -> ExitCode:
@@ -22,6 +22,8 @@ def show_run(run: Run, *, as_json: bool) -> ExitCode:
                 title, header, rows = wide_table(summary, name)
                 print_table(title, header[:-2], [row[:-2] for row in rows])
         print_table(*wide_table(summary, "latency"))
+        if (speedups := speedup_table(summary)).rows:
+            print_table(*speedups)
     return show_problems(run)
 
 

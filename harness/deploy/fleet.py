@@ -10,7 +10,7 @@ from harness.deploy.observer import Observer
 from harness.deploy.session import Session
 from harness.errors import HarnessError, LinkError, MeasureError, UsageError
 from harness.files import StoredFile
-from harness.workspace.target import Target
+from harness.workspace.target import LOCAL, Target
 
 _RECONNECTIONS_A_STEP = 3
 _RECONNECT_PAUSE_S = 1.0
@@ -56,6 +56,8 @@ class Board:
             self._provide()
         except LinkError as error:
             self._reconnect(error)
+        if self.target.settings.host is None and self.target.name != LOCAL:
+            self.observer.note(f"{self.target.name} is the machine that ran the harness: its file has no `host`.")
         if withheld := self.session.opened["withheld_cores"]:
             cure = "Keep Termux on the screen, with the screen on." if self.session.device["android"] else ""
             self.observer.note(

@@ -33,7 +33,8 @@ def agreement(answers: Iterable[Answer], references: Iterable[Answer]) -> Agreem
 
 
 def _agreed_share(answer: Answer, reference: Answer) -> float | None:
-    if "class" in reference:
+    # A class that comes with raw outputs was read from values that are not known to be class scores.
+    if "class" in reference and not ("outputs" in reference and "outputs" in answer):
         return float(answer.get("class") == reference["class"])
     if "boxes" in reference:
         boxes = reference["boxes"]
@@ -62,4 +63,7 @@ def _agreed_output(output: Answer, expected: Answer) -> float:
         return 0.0
     if expected["top"] and output["top"]:
         return float(np.mean(np.equal(output["top"], expected["top"])))
-    return float(np.mean(np.abs(values - expected_values) <= _SAME_VALUE_SHARE * np.abs(expected_values).max()))
+    tolerance = _SAME_VALUE_SHARE * np.abs(expected_values[np.isfinite(expected_values)]).max(initial=0)
+    # Values near 0 on both sides do not count, or an output of zeros would agree with any sparse one.
+    counted = ~(np.maximum(np.abs(values), np.abs(expected_values)) <= tolerance)
+    return float(np.isclose(values, expected_values, 0, tolerance)[counted].mean()) if counted.any() else 1.0

@@ -15,16 +15,16 @@ from harness.evaluate.scoring import Row
 from harness.evaluate.task import Task, prepare_task
 from harness.files import write_csv
 from harness.measure.cells import plan_cell
+from harness.measure.output_check import fail_wrong_outputs
 from harness.measure.run import record_on_targets
+from harness.results.layout import ACCURACY_FILE, ANSWERS_FOLDER, CLUSTERS_FILE, PREDICTIONS_FILE, RANKING_FILE
 from harness.results.record import CellKey, CellRecord
 from harness.results.run import Run
-from harness.results.summary import ACCURACY_FILE
 from harness.results.writer import RunWriter
 from harness.workspace.folder import Workspace
 from harness.workspace.labels import POLARITY_CLASSES
 from harness.workspace.selection import Selection, select_workloads
 
-PREDICTIONS_FILE = "predictions.csv"
 PREDICTION_COLUMNS = (
     *("target", "workload", "precision", "input", "label", "prediction"),
     *("score", "polarity", "image_polarity", "boxes"),
@@ -63,15 +63,15 @@ def evaluate(workspace: Workspace, selection: Selection, out: Path | None, obser
         prepare_task(workload, observer, limit=selection.max_inputs, scored=kind == "evaluate")
         for workload in select_workloads(workspace, selection)
     ]
-    writer = RunWriter.create(workspace, out, kind, {"selection": msgspec.to_builtins(selection)})
-    evaluation = Evaluation(writer.run)
     planned = [
         (plan_cell(target.name, variant, None), task)
         for target in targets
         for task in tasks
         for variant in task.variants.values()
     ]
-    writer.record.cells += [cell for cell, _ in planned]
+    stored = {"selection": msgspec.to_builtins(selection)}
+    writer = RunWriter.create(workspace, out, kind, stored, [cell for cell, _ in planned])
+    evaluation = Evaluation(writer.run)
 
     def work(board: Board) -> None:
         own = [
@@ -79,8 +79,9 @@ def evaluate(workspace: Workspace, selection: Selection, out: Path | None, obser
         ]
         board.observer.expect(board.target.name, sum(cell.input_count for _, cell, _ in own))
         references: dict[str, Answers] = {}
-        for number, cell, task in own:
-            cell.answers_file = f"answers/{number}.jsonl"
+        fail_wrong_outputs(board, [(cell, task.variants[cell.precision]) for _, cell, task in own])
+        for number, cell, task in (each for each in own if not each[1].error):
+            cell.answers_file = f"{ANSWERS_FOLDER}/{number}.jsonl"
             answers = Answers(writer.run.folder / cell.answers_file)
             evaluation.answered.append((cell, task, answers))
             try:
@@ -116,8 +117,8 @@ def _write_tables(evaluation: Evaluation) -> None:
         rows.sort(key=lambda row: order[CellKey(row["target"], row["workload"], row["precision"])])
     tables = {
         ACCURACY_FILE: (scoring.ACCURACY_COLUMNS, evaluation.accuracy),
-        "clusters.csv": (scoring.CLUSTER_COLUMNS, evaluation.clusters),
-        "ranking.csv": (scoring.RANKING_COLUMNS, scoring.ranking_rows(evaluation.accuracy)),
+        CLUSTERS_FILE: (scoring.CLUSTER_COLUMNS, evaluation.clusters),
+        RANKING_FILE: (scoring.RANKING_COLUMNS, scoring.ranking_rows(evaluation.accuracy)),
     }
     for name, (columns, rows) in tables.items():
         if rows:

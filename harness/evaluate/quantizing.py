@@ -41,7 +41,9 @@ def write_quantized(
         fp32, *derived = prepare_variants(source, observer, limit=1)
         inputs = calibration_inputs(fp32)
         # Answers on an assumed scaling mean nothing.
-        expected = None if fp32.assumes_scaling or not inputs.files else rehearse(fp32.with_inputs(inputs))
+        expected = (
+            None if fp32.with_inputs(inputs).assumes_scaling or not inputs.files else rehearse(fp32.with_inputs(inputs))
+        )
         for variant in derived:
             share = agreement(rehearse(variant.with_inputs(inputs)), expected).share.value if expected else None
             files = _write(variant, out, force)

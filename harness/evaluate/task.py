@@ -56,6 +56,11 @@ def prepare_task(workload: Workload, observer: Observer, *, limit: int | None, s
 
     variants = prepare_variants(workload, observer, limit=limit, inputs_for=inputs_for, check=check)
     for variant in variants:
+        if scored and variant.job["pipeline"] == "classify" and not variant.job["class_outputs"]:
+            observer.note(
+                f"{workload.name}: nothing shows that its outputs are class scores, so agreement compares their "
+                'values. To compare top classes, give --classes or labels, or set pipeline = "classify".'
+            )
         if scored and variant.calibration and variant.inputs.files:
             calibrated = {file.sha256 for file in variant.calibration.files}
             if shared := sum(file.sha256 in calibrated for file in variant.inputs.files):

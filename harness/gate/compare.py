@@ -1,24 +1,19 @@
 """`harness compare`: the gate's verdicts for two stored runs."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from harness.errors import UsageError
 from harness.gate.intervals import unpaired_change
-from harness.gate.sequence import thresholds
-from harness.gate.verdicts import (
-    ERROR_RATE,
-    MEMORY,
-    METRIC_COLUMNS,
-    CellVerdict,
-    GateResult,
-    ceiling_check,
-    judged_change,
-)
+from harness.gate.likeness import Allowed, do_unlike_work, gone
+from harness.gate.long_lived import LONG_LIVED_CALLS
+from harness.gate.metrics import LOAD, PROCESS_METRICS, SAMPLE_METRICS, start_up_ms, thresholds
+from harness.gate.verdicts import ERROR_RATE, CellVerdict, GateResult, ceiling_check, judged_change, notable_move
 from harness.results.facts import fact_rows
 from harness.results.record import CellKey, CellRecord
 from harness.results.run import Run
+from harness.results.speedups import UNSEEN_PROCESS_SPREAD, process_means, stretch_means
 from harness.results.summary import summarize_cell
 from harness.workspace.limits import Limits
 
@@ -26,11 +21,13 @@ _CAVEAT = (
     "These runs were not paired. The intervals cover the spread between processes, not what changed on the "
     "device between the runs, such as its temperature or load. To judge a model or code, use `harness gate`."
 )
+_PROCESSES_CURE = "The processes differ too much, or are too few. Measure both runs with more --processes."
+_SUSTAINED_CURE = (
+    "The times vary too much, or a process's one load time cannot be judged. Sustain both runs for longer."
+)
 
 
-def compare_runs(
-    old: Run, new: Run, limits_for: Callable[[CellKey], Limits], *, allow_unlike: bool, allow_removed: bool
-) -> GateResult:
+def compare_runs(old: Run, new: Run, limits_for: Callable[[CellKey], Limits], allowed: Allowed) -> GateResult:
     for run in (old, new):
         if not run.has_timings:
             raise UsageError(f"{run.folder} holds no timings of `harness run`. Name a run that does.")
@@ -39,7 +36,7 @@ def compare_runs(
     old_cells, new_cells = _by_key(old, new), {cell.key: cell for cell in new.record.cells}
     shared = [(old_cells[key], cell) for key, cell in new_cells.items() if key in old_cells]
     unlike = list(dict.fromkeys(each for pair in shared for each in _unlikeness(old, new, *pair)))
-    if unlike and not allow_unlike:
+    if unlike and not allowed.unlike:
         raise UsageError(f"These runs are not alike: {'; '.join(unlike)}. To compare them anyway, pass --allow-unlike.")
     result = GateResult(kind="compare", baseline=old.record.id, candidate=new.record.id, notes=[_CAVEAT])
     result.differences = list(
@@ -48,14 +45,9 @@ def compare_runs(
     error_rate = ERROR_RATE / max(sum(len(thresholds(limits_for(cell.key))) for _, cell in shared), 1)
     for key, cell in new_cells.items():
         result.cells.append(_compare_cell(old, old_cells.get(key), new, cell, limits_for(key), error_rate))
-    result.cells += [gone(key, allow_removed) for key in old_cells if key not in new_cells]
-    result.conclude()
+    result.cells += [gone(key, allowed) for key in old_cells if key not in new_cells]
+    result.conclude(allow_new=allowed.new)
     return result
-
-
-def gone(key: CellKey, allow_removed: bool) -> CellVerdict:
-    details = [] if allow_removed else ["Only the baseline has it. If that is meant, pass --allow-removed."]
-    return CellVerdict(**key._asdict(), verdict="removed" if allow_removed else "vanished", details=details)
 
 
 def _by_key(old: Run, new: Run) -> dict[CellKey, CellRecord]:
@@ -79,40 +71,48 @@ def _compare_cell(
         verdict.details = [f"In the old run it is {old.status(old_cell)}."] if old_cell else []
         verdict.conclude("failed" if old_cell else "new")
         return verdict
-    for metric, threshold in thresholds(limits).items():
-        before, after = _process_values(old, old_cell, metric), _process_values(new, cell, metric)
-        if metric == MEMORY and not (before and after):
-            verdict.checks.append(ceiling_check("memory_threshold", threshold, None))
-        elif sum(before) and sum(after):
-            interval = unpaired_change(before, after, error_rate)
-            verdict.changes.append(judged_change(metric, statistics.fmean(before), interval, threshold, True))
+    judged, is_sustained = thresholds(limits), None in (old_cell.planned, cell.planned)
+    for metric in (*SAMPLE_METRICS, *PROCESS_METRICS):
+        before, after = _values(old, old_cell, metric), _values(new, cell, metric)
+        if not (sum(before) and sum(after)):
+            continue
+        if metric in judged:
+            interval = unpaired_change(before, after, error_rate, UNSEEN_PROCESS_SPREAD * is_sustained)
+            verdict.changes.append(judged_change(metric, statistics.fmean(before), interval, judged[metric], True))
+        elif min(after) > max(before) or max(after) < min(before):
+            verdict.moves += filter(None, [notable_move(metric, statistics.fmean(before), statistics.fmean(after))])
+    verdict.require_thresholds(judged)
     verdict.name_moved_stage(old.samples_of(old_cell).stage_means_ms(), new.samples_of(cell).stage_means_ms())
     verdict.conclude()
+    verdict.watched_calls = max(Counter(new.samples_of(cell).sound("process").tolist()).values())
     if verdict.verdict == "inconclusive":
-        verdict.details = ["The processes differ too much, or are too few. Measure both runs with more --processes."]
+        verdict.details.append(_SUSTAINED_CURE if is_sustained else _PROCESSES_CURE)
+    elif verdict.verdict != "regression" and verdict.watched_calls < LONG_LIVED_CALLS:
+        verdict.details.append(
+            f"No process was timed for over {verdict.watched_calls} calls, so a rarer stall would not show. "
+            "`harness gate` watches for those."
+        )
     return verdict
 
 
-def _process_values(run: Run, cell: CellRecord, metric: str) -> list[float]:
-    """One value for each process. Where all of them saw every input, each input weighs the same."""
-    if metric == MEMORY:
-        return [process.peak_rss_mb for process in cell.processes if process.peak_rss_mb]
+def _values(run: Run, cell: CellRecord, metric: str) -> list[float]:
+    """One for each process, or for each stretch of a sustained run."""
     samples = run.samples_of(cell)
-    times_ms: dict[float, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    columns = (
-        samples.sound("process").tolist(),
-        samples.sound_inputs(),
-        samples.sound(METRIC_COLUMNS[metric]).tolist(),
-    )
-    for process, name, ms in zip(*columns, strict=True):
-        times_ms[process][name].append(ms)
-    return [statistics.fmean(map(statistics.fmean, by_input.values())) for by_input in times_ms.values()]
+    if metric in SAMPLE_METRICS:
+        return (stretch_means if cell.planned is None else process_means)(samples, SAMPLE_METRICS[metric])
+    if metric == LOAD:
+        warm_ms = float(samples.sound("total_ms").mean())
+        return [start_up_ms(process.load_ms, process.first_ms, warm_ms) for process in cell.processes]
+    peaks_mb = [process.peak_rss_mb for process in cell.processes if process.peak_rss_mb]
+    return peaks_mb * 2 if cell.planned is None else peaks_mb  # one process: the allowance is all of its spread
 
 
 def _unlikeness(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> Iterator[str]:
     if old_cell.inputs_sha256 != cell.inputs_sha256:
         counts = f" ({old_cell.input_count}, now {cell.input_count}; --runs and --max-inputs limit them)"
         yield f"{cell.workload} ran on other inputs{counts if old_cell.input_count != cell.input_count else ''}"
+    if do_unlike_work(old_cell.pipeline, cell.pipeline):
+        yield f"{cell.workload} ran another pipeline ({old_cell.pipeline}, now {cell.pipeline})"
     if (old_cell.planned is None) != (cell.planned is None):
         yield "only one is a sustained run"
     before, after = old.record.targets.get(old_cell.target), new.record.targets.get(cell.target)
@@ -131,7 +131,11 @@ def _differences(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> 
         facts.append(
             {f"{cell.target} {name}": value for name, value in rows.items()}
             | {"harness": run.record.harness_version, "commit": run.record.git and run.record.git.commit[:10]}
-            | {"target": each.target, f"{cell.workload} decoding": each.decode}
+            | {
+                "target": each.target,
+                f"{cell.workload} decoding": each.decode,
+                f"{cell.workload} pipeline": each.pipeline,
+            }
             | {f"{cell.workload} {cell.precision} model and settings": each.variant_sha256[:10]}
             | {f"{cell.key}, XNNPACK": each.processes[-1].xnnpack if each.processes else None}
         )

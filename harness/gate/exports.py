@@ -10,6 +10,11 @@ from harness.results.record import CellRecord
 from harness.results.run import Run
 from harness.results.summary import summarize_cell
 
+# What an earlier export looks like, in either format. An empty file was made to be written to.
+OWN_CONTENT = (
+    r'(?s)(\[\]|\[\n  {\n    "name".*"extra": "n=.*|{\n  "machine_info".*("harness::|"benchmarks": \[\]).*)?\s*'
+)
+
 
 def _sound_cells(run: Run) -> Iterator[CellRecord]:
     return (cell for cell in run.record.cells if run.status(cell) == "ok")

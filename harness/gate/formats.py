@@ -7,18 +7,10 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from harness.files import write_atomically
-from harness.gate.verdicts import (
-    END_TO_END,
-    GATE_FILE,
-    INVOKE,
-    MEMORY,
-    UNDECIDED,
-    CellVerdict,
-    Change,
-    Check,
-    GateResult,
-)
+from harness.files import write_atomically, write_json
+from harness.gate.metrics import END_TO_END, PROCESS_METRICS, SAMPLE_METRICS
+from harness.gate.verdicts import UNDECIDED, CellVerdict, Change, Check, GateResult, Move
+from harness.results.layout import GATE_FILE, GATE_MARKDOWN_FILE, JUNIT_FILE
 from harness.results.tables import Table, rounded
 from harness.results.text_tables import markdown_table, markdown_text
 
@@ -43,8 +35,8 @@ def headline(result: GateResult) -> str:
 
 
 def verdict_table(result: GateResult) -> Table:
-    has_memory = any(change.metric == MEMORY for cell in result.cells for change in cell.changes)
-    metrics = [END_TO_END, INVOKE, *([MEMORY] if has_memory else [])]
+    judged = {change.metric for cell in result.cells for change in cell.changes}
+    metrics = [*SAMPLE_METRICS, *(name for name in PROCESS_METRICS if name in judged)]
     rows = []
     for cell in result.cells:
         changes = {change.metric: change for change in cell.changes}
@@ -73,7 +65,22 @@ def verdict_table(result: GateResult) -> Table:
 
 
 def cell_remarks(cell: CellVerdict) -> list[str]:
-    return [*map(check_text, cell.checks), *cell.details]
+    figures: list[Change | Move] = [*(each for each in cell.changes if each.metric in PROCESS_METRICS), *cell.moves]
+    lasting = [each for each in cell.changes if each.calls]
+    return [*map(check_text, cell.checks), *map(_figure_text, figures), *map(_lasting_text, lasting), *cell.details]
+
+
+def _figure_text(figure: Change | Move) -> str:
+    metric = PROCESS_METRICS[figure.metric]
+    moved = f"from {rounded(figure.old)} to {rounded(figure.new)} {metric.unit} ({figure.new / figure.old - 1:+.0%})"
+    limit = f"The threshold is {figure.threshold * 100:g}%" if isinstance(figure, Change) else None
+    return f"{metric.title} went {moved}. {limit or f'To gate on it, set {metric.threshold_key}'}."
+
+
+def _lasting_text(change: Change) -> str:
+    if change.is_at_end:
+        return f"It slows as it runs: the {change.metric} figures are those after {change.calls} calls."
+    return f"The {change.metric} figures are those of long-lived processes, where stalls and drift show."
 
 
 def remarks(result: GateResult) -> list[str]:
@@ -122,12 +129,12 @@ def junit(result: GateResult) -> str:
 
 
 def write_outputs(result: GateResult, folder: Path) -> None:
-    write_atomically(folder / GATE_FILE, msgspec.json.format(msgspec.json.encode(result)))
-    write_atomically(folder / "gate.md", markdown(result))
-    write_atomically(folder / "junit.xml", junit(result))
+    write_json(folder / GATE_FILE, msgspec.to_builtins(result))
+    write_atomically(folder / GATE_MARKDOWN_FILE, markdown(result))
+    write_atomically(folder / JUNIT_FILE, junit(result))
 
 
 def append_step_summary(result: GateResult) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(path, "a", encoding="utf-8") as file:
+        with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(markdown(result) + "\n")

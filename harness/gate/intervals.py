@@ -10,14 +10,26 @@ from typing import NamedTuple
 _PRIOR_PRECISION = 0.15
 _PROCESS_SPREAD = 0.003  # a typical one; it shapes the weights alone
 _PAIRS_THAT_TELL_NOISE = 8
+_WIDEST_FACTOR = 100  # an interval that is wider either way says nothing
 
 
 class Interval(NamedTuple):
-    """Fractions: 0.02 is 2% slower. An end is infinite while there is too little to go on."""
+    """Fractions: 0.02 is 2% slower. The ends are infinite while there is too little to go on."""
 
     estimate: float
     low: float
     high: float
+
+    @classmethod
+    def around(cls, estimate: float, radius: float) -> "Interval":
+        """It is symmetric in the logarithm of the ratio, so that it never reaches -100%."""
+        ratio = 1 + estimate
+        if radius >= ratio * math.log(_WIDEST_FACTOR):
+            return cls(estimate, -math.inf, math.inf)
+        return cls(estimate, ratio * math.exp(-radius / ratio) - 1, ratio * math.exp(radius / ratio) - 1)
+
+    def holds(self, change: float) -> bool:
+        return self.low <= change <= self.high
 
 
 class Round(NamedTuple):
@@ -25,23 +37,35 @@ class Round(NamedTuple):
 
     old: float  # summed over its pairs
     new: float
-    noise: float | None  # the variance of new / old that the scatter of its pairs implies, if they tell
+    noise: float | None = None  # the variance of new / old that the scatter of its pairs implies, if they tell
+
+
+def ratio_variance(old: Sequence[float], new: Sequence[float]) -> float:
+    """Of sum(new) / sum(old), for independent pairs."""
+    old_sum, pairs = sum(old), len(old)
+    ratio = sum(new) / old_sum
+    scatter = sum((after - ratio * before) ** 2 for before, after in zip(old, new, strict=True))
+    return scatter * pairs / (pairs - 1) / old_sum**2
+
+
+def t_quantile(freedom: float, error_rate: float) -> float:
+    """For a two-sided interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - error_rate / 2))
 
 
 def round_of(old: Sequence[float], new: Sequence[float], *, is_representative: bool) -> Round:
     """Sums, not medians: a slowdown of a few inputs then counts in full."""
-    old_sum, new_sum, pairs = sum(old), sum(new), len(old)
-    if not is_representative or pairs < _PAIRS_THAT_TELL_NOISE or not old_sum:
-        return Round(old_sum, new_sum, None)
-    scatter = sum((after - new_sum / old_sum * before) ** 2 for before, after in zip(old, new, strict=True))
-    return Round(old_sum, new_sum, scatter * pairs / (pairs - 1) / old_sum**2)
+    tells_noise = is_representative and len(old) >= _PAIRS_THAT_TELL_NOISE and any(old)
+    return Round(sum(old), sum(new), ratio_variance(old, new) if tells_noise else None)
 
 
-def paired_change(rounds: Sequence[Round], error_rate: float, tolerance: float) -> Interval:
-    """The relative change, in an interval that holds at every look at once.
+def paired_change(rounds: Sequence[Round], error_rate: float) -> Interval:
+    """The relative change of the total time, in an interval that holds at every look at once.
 
-    Calm rounds count for more than noisy ones. That would hide a rare, large stall of one side,
-    which looks like noise; so wherever it moves the estimate by over `tolerance`, all count alike.
+    Weighting the calm rounds up can narrow the interval, but never moves the estimate: a stall of
+    one side looks just like noise. For the same reason the interval reaches around both means.
     """
     rounds = [each for each in rounds if each.old]
     changes = [each.new / each.old - 1 for each in rounds]
@@ -52,7 +76,9 @@ def paired_change(rounds: Sequence[Round], error_rate: float, tolerance: float) 
     # Without this much in common, a few lucky rounds outweigh the rest, and the interval is too narrow.
     shared = statistics.median(noises) + _PROCESS_SPREAD**2
     weighted = _confidence_sequence(changes, [1 / (noise + shared) for noise in noises], error_rate)
-    return weighted if abs(weighted.estimate - plain.estimate) <= tolerance else plain
+    shift = plain.estimate - weighted.estimate
+    both = Interval(plain.estimate, weighted.low + min(shift, 0), weighted.high + max(shift, 0))
+    return both if both.low > -1 and both.high - both.low < plain.high - plain.low else plain
 
 
 def _confidence_sequence(values: Sequence[float], weights: Sequence[float], error_rate: float) -> Interval:
@@ -62,20 +88,21 @@ def _confidence_sequence(values: Sequence[float], weights: Sequence[float], erro
     evidence = len(values) + _PRIOR_PRECISION
     level = (error_rate**2 * _PRIOR_PRECISION / evidence) ** (1 / len(values))
     room = evidence * level - _PRIOR_PRECISION
-    radius = math.sqrt(variance * evidence * (1 - level) / room) if room > 0 else math.inf
-    return Interval(mean, mean - radius, mean + radius)
+    return Interval.around(mean, math.sqrt(variance * evidence * (1 - level) / room) if room > 0 else math.inf)
 
 
-def unpaired_change(old: Sequence[float], new: Sequence[float], error_rate: float) -> Interval:
-    """Welch's interval for the logarithm of the ratio of two runs' means, from one mean a process."""
-    from scipy.special import stdtrit
+def unpaired_change(
+    old: Sequence[float], new: Sequence[float], error_rate: float, unseen_spread: float = 0
+) -> Interval:
+    """Welch's interval for the ratio of two means.
 
+    `unseen_spread` is the relative standard deviation of an offset that all of a side's values share.
+    """
     ratio = statistics.fmean(new) / statistics.fmean(old)
     if min(len(old), len(new)) < 2:
-        return Interval(ratio - 1, -math.inf, math.inf)
+        return Interval.around(ratio - 1, math.inf)
     parts = [statistics.variance(side) / statistics.fmean(side) ** 2 / len(side) for side in (old, new)]
-    radius = 0.0
-    if sum(parts):
-        freedom = sum(parts) ** 2 / (parts[0] ** 2 / (len(old) - 1) + parts[1] ** 2 / (len(new) - 1))
-        radius = min(float(stdtrit(freedom, 1 - error_rate / 2)) * math.sqrt(sum(parts)), 50)
-    return Interval(ratio - 1, ratio * math.exp(-radius) - 1, ratio * math.exp(radius) - 1)
+    variance = sum(parts) + 2 * unseen_spread**2
+    doubt = parts[0] ** 2 / (len(old) - 1) + parts[1] ** 2 / (len(new) - 1)
+    freedom = variance**2 / doubt if doubt else math.inf
+    return Interval.around(ratio - 1, ratio * t_quantile(freedom, error_rate) * math.sqrt(variance))

@@ -7,13 +7,10 @@ from typing import Literal
 import msgspec
 
 from harness.gate.intervals import Interval
+from harness.gate.metrics import END_TO_END, PROCESS_METRICS, SAMPLE_METRICS
 from harness.results.record import FORMAT_VERSION, CellKey
 
-DEFAULT_THRESHOLD = 0.05
 ERROR_RATE = 0.05  # for all the intervals of a gate together
-GATE_FILE = "gate.json"
-END_TO_END, INVOKE, MEMORY = "end-to-end", "invoke", "memory"
-METRIC_COLUMNS = {END_TO_END: "total_ms", INVOKE: "invoke_ms"}
 
 Verdict = Literal["regression", "failed", "vanished", "inconclusive", "faster", "pass", "new", "removed"]
 _WORST_FIRST: tuple[Verdict, ...] = (
@@ -38,6 +35,21 @@ class Change(msgspec.Struct):
     high: float | None
     threshold: float
     verdict: Verdict
+    calls: int | None = None  # where long-lived processes gave the figures: the most calls of one
+    is_at_end: bool = False  # the figures are of their last calls alone
+
+    @property
+    def interval(self) -> Interval:
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        return Interval(self.change, low, high)
+
+
+class Move(msgspec.Struct):
+    """A change in load time or peak memory, where no threshold judges it."""
+
+    metric: str
+    old: float
+    new: float
 
 
 class Check(msgspec.Struct):
@@ -55,11 +67,13 @@ class CellVerdict(msgspec.Struct, kw_only=True):
     precision: str
     verdict: Verdict = "failed"
     changes: list[Change] = []
+    moves: list[Move] = []
     checks: list[Check] = []
     stage: str | None = None  # the one that moved most, where a change is significant
     stage_change_ms: float | None = None
     samples: int = 0  # on each side
     processes: int = 0
+    watched_calls: int = 0  # of the longest-lived process
     seconds: float | None = None
     details: list[str] = []
 
@@ -68,17 +82,24 @@ class CellVerdict(msgspec.Struct, kw_only=True):
         return CellKey(self.target, self.workload, self.precision)
 
     def conclude(self, *others: Verdict) -> None:
-        self.verdict = worst(
-            [*others, *(each.verdict for each in self.changes), *(each.verdict for each in self.checks)]
-        )
+        """Only the end-to-end time makes a cell faster: a gain in one stage may be lost in another."""
+        changes: list[Verdict] = [
+            "pass" if each.verdict == "faster" and each.metric != END_TO_END else each.verdict for each in self.changes
+        ]
+        self.verdict = worst([*others, *changes, *(each.verdict for each in self.checks)])
+
+    def require_thresholds(self, thresholds: dict[str, float]) -> None:
+        """A threshold on what could not be measured is not met."""
+        for name, metric in PROCESS_METRICS.items():
+            if name in thresholds and not any(change.metric == name for change in self.changes):
+                self.checks.append(ceiling_check(metric.threshold_key, thresholds[name], None))
 
     def name_moved_stage(self, old_ms: dict[str, float], new_ms: dict[str, float]) -> None:
-        timed = [each for each in self.changes if each.metric != MEMORY]
+        timed = [each for each in self.changes if each.metric in SAMPLE_METRICS]
         moved = [each for each in timed if (each.low or 0) > 0 or (each.high or 0) < 0 or each.verdict == "regression"]
         if moved:
-            sign = math.copysign(
-                1, max(moved, key=lambda each: (each.verdict == "regression", abs(each.change))).change
-            )
+            leading = max(moved, key=lambda each: (each.verdict == "regression", each.metric == END_TO_END))
+            sign = math.copysign(1, leading.change)
             shifts = {stage: new_ms.get(stage, 0) - old_ms.get(stage, 0) for stage in old_ms | new_ms}
             self.stage, self.stage_change_ms = max(shifts.items(), key=lambda shift: sign * shift[1])
 
@@ -93,14 +114,24 @@ class GateResult(msgspec.Struct, kw_only=True):
     differences: list[str] = []
     notes: list[str] = []
 
-    def conclude(self) -> None:
-        self.verdict = worst(cell.verdict for cell in self.cells)
-        if self.verdict in ("new", "removed"):
+    def conclude(self, *, allow_new: bool) -> None:
+        verdicts = {cell.verdict for cell in self.cells}
+        self.verdict = worst(verdicts)
+        totals = [change for cell in self.cells for change in cell.changes if change.metric == END_TO_END]
+        if verdicts == {"new"} and not allow_new:
+            self.verdict = "inconclusive"
+            self.notes.append(
+                "Nothing was compared: the baseline has none of these cells. If one was renamed, gate its model "
+                "against the old file. If they are all new, pass --allow-new."
+            )
+        elif self.verdict in ("new", "removed") or (
+            self.verdict == "faster" and any(change.interval.low > 0 for change in totals)
+        ):
             self.verdict = "pass"
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Nothing at all is no pass."""
+    """With no verdict at all nothing was measured, which is a failure."""
     return min(verdicts, key=_WORST_FIRST.index, default="failed")
 
 
@@ -116,9 +147,13 @@ def judge(interval: Interval, threshold: float, *, is_last_look: bool) -> Verdic
 def judged_change(metric: str, old: float, interval: Interval, threshold: float, is_last_look: bool) -> Change:
     verdict = judge(interval, threshold, is_last_look=is_last_look)
     low, high = (end if math.isfinite(end) else None for end in (interval.low, interval.high))
-    # Less memory is no speed-up.
-    verdict = "pass" if metric == MEMORY and verdict == "faster" else verdict
+    verdict = "pass" if metric in PROCESS_METRICS and verdict == "faster" else verdict
     return Change(metric, old, old * (1 + interval.estimate), interval.estimate, low, high, threshold, verdict)
+
+
+def notable_move(name: str, old: float, new: float) -> Move | None:
+    metric = PROCESS_METRICS[name]
+    return Move(name, old, new) if abs(new - old) >= max(old * metric.notable_share, metric.notable_amount) else None
 
 
 def ceiling_check(name: str, limit: float, value: float | None) -> Check:

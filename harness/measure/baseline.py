@@ -1,5 +1,6 @@
 """Finds each candidate variant's counterpart in a git ref, another workspace or a model file."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from harness.deploy.observer import Observer
 from harness.errors import UsageError
 from harness.measure.prepare import prepare_variants
 from harness.measure.variants import Variant
-from harness.results.record import RECORD_FILE
+from harness.results.layout import RECORD_FILE
 from harness.workspace.folder import Workspace
 from harness.workspace.git_baseline import GitBaseline
 from harness.workspace.selection import Selection, bare_workloads, precisions_of, with_options
@@ -45,13 +46,11 @@ def find_baseline(
         if selection.files:
             raise UsageError("A .tflite file is compared with another, or with itself at a git ref. Change --against.")
         other = Workspace(path)
-        workloads = [
-            other.workloads([name])[0] for name in other.workload_files() if name in (selection.models or [name])
-        ]
+        workloads = [other.workloads([name])[0] for name in _relevant(other.workload_files(), workspace, selection)]
     else:
         git = GitBaseline(workspace, against, scratch)
         baseline.shown_as = f"{against} ({git.commit[:10]})"
-        workloads = _from_git(git, against, selection, candidates)
+        workloads = _from_git(git, against, workspace, selection, candidates)
         if not selection.targets:
             present = [target.name for target in workspace.targets()]
             baseline.vanished_targets = [name for name in git.names("targets") if name not in present]
@@ -65,7 +64,9 @@ def find_baseline(
     return baseline
 
 
-def _from_git(git: GitBaseline, ref: str, selection: Selection, candidates: list[Variant]) -> list[Workload]:
+def _from_git(
+    git: GitBaseline, ref: str, workspace: Workspace, selection: Selection, candidates: list[Variant]
+) -> list[Workload]:
     if selection.files:
         return [
             git.bare_workload(each)
@@ -75,7 +76,14 @@ def _from_git(git: GitBaseline, ref: str, selection: Selection, candidates: list
         raise UsageError(
             f"At {ref}, git holds no models/*.toml in this folder. Commit the workspace, or name a later ref."
         )
-    return [git.workload(name) for name in git.names("models") if name in (selection.models or [name])]
+    return [git.workload(name) for name in _relevant(git.names("models"), workspace, selection)]
+
+
+def _relevant(names: Collection[str], workspace: Workspace, selection: Selection) -> list[str]:
+    """Of the baseline's workloads. Where --model names one that it lacks, any that has gone may be its old name."""
+    present = workspace.workload_files()
+    may_be_renamed = any(name not in names for name in selection.models)
+    return [name for name in names if name in (selection.models or names) or (may_be_renamed and name not in present)]
 
 
 def _from_file(file: str, candidates: list[Variant], observer: Observer) -> Baseline:

@@ -10,8 +10,9 @@ from harness.deploy.observer import Observer
 from harness.errors import HarnessError, UsageError
 from harness.files import cache_dir
 from harness.measure.networks import load_model
-from harness.measure.sources import Inputs
+from harness.measure.sources import Inputs, check_arrays, folder_inputs
 from harness.measure.variants import Variant, build_variant, find_inputs
+from harness.workspace.input_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, check_images, find_files
 from harness.workspace.workload import ModelFile
 
 CALIBRATION_INPUTS = 100
@@ -21,12 +22,27 @@ _RECIPE_VERSION = 1  # raise it when the same inputs would give another file
 
 def calibration_inputs(fp32: Variant) -> Inputs:
     workload = fp32.workload
-    if workload.calibration:
-        folder = workload.calibration
-        workload = (
-            replace(workload, inputs=folder) if fp32.inputs.kind == "arrays" else replace(workload, images=folder)
-        )
-    return find_inputs(workload, fp32.models, CALIBRATION_INPUTS)
+    if not workload.calibration:
+        return find_inputs(workload, fp32.models, CALIBRATION_INPUTS)
+    named_by = f"`calibration` in {workload.shown_as}"
+    found = find_files(workload.calibration, (*IMAGE_SUFFIXES, *ARRAY_SUFFIXES), named_by).paths.values()
+    kinds = {"arrays" if path.suffix.lower() in ARRAY_SUFFIXES else "image" for path in found}
+    takes_image = next(iter(fp32.models.values())).takes_image
+    if workload.pipeline_file or len(fp32.models) > 1:  # only the pipeline knows how to feed its networks
+        usable = ["image", "arrays"] if fp32.inputs.kind == "generated" else [fp32.inputs.kind]
+    else:
+        usable = sorted(["arrays", *["image"] * takes_image], key=lambda kind: kind != fp32.inputs.kind)
+    kind = next((each for each in usable if each in kinds), None)
+    if kind is None:
+        wanted = "images" if usable == ["image"] else ".npy or .npz files"
+        raise UsageError(f"{workload.calibration} ({named_by}) holds no {wanted}, which this workload needs. Add some.")
+    inputs = folder_inputs(kind, workload.calibration, CALIBRATION_INPUTS, named_by)
+    if kind == "image":
+        check_images(inputs.files, whole=True)
+    elif not workload.pipeline_file:
+        (model,) = fp32.models.values()
+        check_arrays(inputs, model.spec["inputs"], model.graph.shown_as)
+    return inputs
 
 
 def derive_variant(fp32: Variant, precision: str, observer: Observer) -> Variant:
@@ -43,7 +59,7 @@ def derive_variant(fp32: Variant, precision: str, observer: Observer) -> Variant
                 path.replace(folder / path.name)
     variant = _variant(fp32, precision, folder)
     notes = variant.notes
-    if calibration and (calibration.kind == "generated" or fp32.assumes_scaling):
+    if calibration and (calibration.kind == "generated" or fp32.with_inputs(calibration).assumes_scaling):
         basis = "generated inputs" if calibration.kind == "generated" else "an assumed scaling"
         notes += (f"int8 is calibrated on {basis}, which is good for latency only.",)
     return replace(variant, recipe_sha256=recipe, calibration=calibration, notes=notes)

@@ -15,7 +15,7 @@ def detection_settings(workload: Workload, model: Model) -> dict[str, Any]:
     given, name = workload.detect, model.graph.shown_as
     where = f"[detect] in {workload.shown_as}"
     shapes = [output["shape"] for output in model.spec["outputs"]]
-    outputs = list(given.outputs or roles.detection_outputs(model.graph.subgraphs[model.signature.subgraph]) or ())
+    outputs = list(given.outputs or roles.detection_outputs(model.subgraph) or ())
     if not outputs and len(shapes) == 2:
         with_four = [position for position, shape in enumerate(shapes) if shape[-1:] == [4]]
         outputs = [with_four[0], 1 - with_four[0]] if len(with_four) == 1 else []

@@ -1,6 +1,7 @@
 """`harness gate`: pairs every cell with its baseline, then holds it to its budgets and floors."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,19 +12,18 @@ from harness.deploy.observer import Observer
 from harness.errors import MeasureError, UsageError
 from harness.evaluate.floors import Floors
 from harness.gate import formats
-from harness.gate.compare import gone
-from harness.gate.sequence import PairedSequence, thresholds
-from harness.gate.verdicts import ERROR_RATE, MEMORY, CellVerdict, GateResult, Verdict, ceiling_check
-from harness.measure import cells
+from harness.gate.likeness import Allowed, do_unlike_work, gone
+from harness.gate.metrics import thresholds
+from harness.gate.sequence import PairedSequence
+from harness.gate.verdicts import ERROR_RATE, CellVerdict, GateResult, Verdict
 from harness.measure.baseline import Baseline, find_baseline
-from harness.measure.paired import PAIR_COLUMNS, PAIRS_FILE, PairedCell
+from harness.measure.budgets import Budgets
+from harness.measure.output_check import wrong_outputs
+from harness.measure.paired import PairedCell, pairs_log
 from harness.measure.prepare import prepare_for_timing
 from harness.measure.run import RunSettings, record_on_targets
 from harness.measure.variants import Variant
-from harness.results.csv_log import CsvLog
 from harness.results.record import CellKey
-from harness.results.remarks import SPOILED_CURES
-from harness.results.summary import summarize_cell
 from harness.results.writer import RunWriter
 from harness.workspace.folder import Workspace
 from harness.workspace.limits import Limits
@@ -38,7 +38,7 @@ class GateSettings:
     selection: Selection
     against: str
     overrides: Limits
-    allow_removed: bool = False
+    allowed: Allowed
     runs: int | None = None  # for budgets
 
 
@@ -69,6 +69,7 @@ def run_gate(
             kind="gate", baseline=baseline.shown_as, candidate=", ".join(selection.files) or "this workspace"
         )
         result.cells = [cell.verdict for cell in planned] + _vanished(targets, baseline, settings)
+        result.differences = list(dict.fromkeys(each for cell in planned for each in _differences(cell)))
         gate = _Gate(writer, planned, floors, settings)
         failures: dict[str, str] = {}
         try:
@@ -82,7 +83,7 @@ def run_gate(
             result.notes = [
                 f"{name} is emulated." for name, each in writer.record.targets.items() if each.device["emulated"]
             ]
-            result.conclude()
+            result.conclude(allow_new=settings.allowed.new)
             formats.write_outputs(result, writer.run.folder)
     return result, writer.run.folder
 
@@ -95,10 +96,17 @@ def _plan(target: Target, candidate: Variant, baseline: Baseline, settings: Gate
     return _Cell(verdict, candidate, counterpart, limits.overridden_by(settings.overrides))
 
 
+def _differences(cell: _Cell) -> Iterator[str]:
+    """In what is timed around the networks."""
+    if cell.baseline:
+        old, new = ({"pipeline": side.work, "decoding": side.job["decode"]} for side in (cell.baseline, cell.candidate))
+        yield from (f"{cell.verdict.workload} {key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key])
+
+
 def _vanished(targets: list[Target], baseline: Baseline, settings: GateSettings) -> list[CellVerdict]:
     keys = [CellKey(target.name, *name) for target in targets for name in baseline.vanished]
     keys += [CellKey(target, *name) for target in baseline.vanished_targets for name in baseline.variants]
-    return [gone(key, settings.allow_removed) for key in keys]
+    return [gone(key, settings.allowed) for key in keys]
 
 
 def _check_limit_names(workspace: Workspace, targets: list[Target], candidates: list[Variant]) -> None:
@@ -120,8 +128,9 @@ class _Gate:
         self._writer = writer
         self._planned = planned
         self._floors = floors
-        self._unpaired = RunSettings(selection=settings.selection, runs=settings.runs)
-        self._pairs = CsvLog(writer.run.folder / PAIRS_FILE, PAIR_COLUMNS)
+        self._allowed = settings.allowed
+        self._budgets = Budgets(writer, RunSettings(selection=settings.selection, runs=settings.runs))
+        self._pairs = pairs_log(writer)
         # Split over every interval, so that thirty cells raise no more false alarms than one.
         self._error_rate = ERROR_RATE / max(sum(len(thresholds(cell.limits)) for cell in planned if cell.baseline), 1)
 
@@ -129,7 +138,7 @@ class _Gate:
         own = [cell for cell in self._planned if cell.verdict.target == board.target.name]
         for position, cell in enumerate(own):
             outcomes: list[Verdict] = [] if cell.baseline else ["new"]
-            for step in (self._pair, self._hold_to_budget, self._hold_to_floors):
+            for step in (self._check_sides, self._pair, self._hold_to_budget, self._hold_to_floors):
                 board.observer.expect(board.target.name, len(own))
                 board.observer.advance(board.target.name, position)
                 try:
@@ -141,6 +150,17 @@ class _Gate:
             cell.verdict.conclude(*outcomes)
             cell.is_done = True
 
+    def _check_sides(self, board: Board, cell: _Cell) -> None:
+        if cell.baseline and not self._allowed.unlike and do_unlike_work(cell.baseline.work, cell.candidate.work):
+            raise MeasureError(
+                f"The baseline runs `{cell.baseline.work}` and the candidate `{cell.candidate.work}`, so their times "
+                "cover unlike work. Set `pipeline` to what both should do, or pass --allow-unlike."
+            )
+        faults = wrong_outputs(board, [cell.candidate, *filter(None, [cell.baseline])])
+        for side, fault in zip(("candidate", "baseline"), faults, strict=False):
+            if fault:
+                raise MeasureError(f"The {side}: {fault}")
+
     def _pair(self, board: Board, cell: _Cell) -> None:
         if not cell.baseline:
             return
@@ -148,28 +168,16 @@ class _Gate:
         board.observer.status(verdict.target, f"{verdict.workload} {verdict.precision} against its baseline")
         sequence = PairedSequence(cell.limits, len(cell.candidate.inputs.sources), self._error_rate)
         PairedCell(board, self._writer, self._pairs, verdict, (cell.baseline, cell.candidate)).measure(sequence)
-        if cell.limits.memory_threshold and not any(change.metric == MEMORY for change in verdict.changes):
-            verdict.checks.append(ceiling_check("memory_threshold", cell.limits.memory_threshold, None))
+        verdict.require_thresholds(thresholds(cell.limits))
         if cell.baseline.job == cell.candidate.job:
             verdict.details.append("Both sides are the same files and settings.")
         if {change.verdict for change in verdict.changes} & {"inconclusive", "regression"} == {"inconclusive"}:
             verdict.details.append("The interval is still too wide. Give it more time with --time-budget.")
 
     def _hold_to_budget(self, board: Board, cell: _Cell) -> None:
-        """Unpaired, since taking turns evicts caches. A new cell is measured too, to show that it runs."""
-        if cell.baseline and not cell.limits.budget:
-            return
-        run, record = (
-            self._writer.run,
-            cells.plan_cell(board.target.name, cell.candidate, self._unpaired.planned(cell.candidate)),
-        )
-        self._writer.record.cells.append(record)
-        cells.measure_cells(board, self._writer, [(record, cell.candidate)], self._unpaired.processes)
-        with self._writer.lock:
-            summary = summarize_cell(run, record)
-        if summary["status"] != "ok":
-            raise MeasureError(record.error or SPOILED_CURES[summary["status"]])
-        cell.verdict.checks += [ceiling_check(name, limit, summary[name]) for name, limit in cell.limits.budget.items()]
+        """A new cell is measured too, to show that it runs."""
+        if cell.limits.budget or not cell.baseline:
+            self._budgets.check(board, cell.candidate, cell.limits, cell.verdict)
 
     def _hold_to_floors(self, board: Board, cell: _Cell) -> None:
         cell.verdict.checks += self._floors.check(board, cell.candidate, cell.baseline, cell.limits)

@@ -8,7 +8,7 @@ from harness.agent.spec import SINGLE_ROLE, ImageSpec, InputSpec, NetworkSpec, O
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.tflite import contents, roles
-from harness.tflite.graph import Graph, Signature, Tensor
+from harness.tflite.graph import Graph, Signature, Subgraph, Tensor
 from harness.tflite.metadata import input_scaling
 from harness.workspace.reading import suggest
 from harness.workspace.workload import InputSettings, ModelFile, Workload
@@ -43,6 +43,10 @@ class Model:
     image_notes: list[str] = field(default_factory=list)  # they hold only when it is fed images
 
     @property
+    def subgraph(self) -> Subgraph:
+        return self.graph.subgraphs[self.signature.subgraph]
+
+    @property
     def takes_image(self) -> bool:
         return len(self.spec["inputs"]) == 1 and self.spec["inputs"][0]["image"] is not None
 
@@ -58,8 +62,13 @@ def load_model(workload: Workload, role: str, source: ModelFile, original: Model
         OutputSpec(**_tensor_spec(name, tensor, tensor.shape), is_probability=roles.is_probability(subgraph, tensor))
         for name, tensor in signature.outputs.items()
     ]
-    stateful = any(tensor.is_variable for tensor in subgraph.tensors)
+    variables, initializers = [each for each in subgraph.tensors if each.is_variable], roles.state_initializers(graph)
+    stateful = bool(variables or initializers)
     spec = NetworkSpec(file=file.key, subgraph=signature.subgraph, stateful=stateful, inputs=[], outputs=outputs)
+    if initializers:
+        spec["initializers"] = initializers
+    if variables and signature.subgraph:
+        spec["variables"] = [_tensor_spec(each.name, each, each.shape) for each in variables]
     model = Model(role, graph, file, contents.precision(graph), signature, spec)
     if len(graph.signatures) > 1 and not workload.settings.signature:
         others = ", ".join(each.name or "" for each in graph.signatures if each is not signature)
@@ -211,7 +220,7 @@ def _clipped_share(tensor: TensorSpec, mean: list[float], std: list[float]) -> f
 def _valid_range(model: Model, tensor: Tensor, spec: TensorSpec) -> tuple[float, float]:
     if spec["scale"] or "int" not in tensor.dtype:
         return 0, 1  # safe under a root or a logarithm
-    length = roles.table_length(model.graph.subgraphs[model.signature.subgraph], tensor)
+    length = roles.table_length(model.subgraph, tensor)
     whole_range = {"uint8": (0, 255), "int8": (-128, 127), "int16": (-32768, 32767)}.get(tensor.dtype)
     if length:
         return 0, min(length - 1, whole_range[1] if whole_range else length)

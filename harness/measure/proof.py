@@ -6,6 +6,7 @@ from typing import Any
 from harness.deploy.fleet import Board, on_each_target
 from harness.deploy.observer import Observer
 from harness.errors import MeasureError
+from harness.measure.output_check import wrong_outputs
 from harness.measure.variants import Variant
 from harness.workspace.target import Target
 
@@ -36,12 +37,14 @@ def deploy_and_prove(targets: list[Target], variants: list[Variant], observer: O
             done.copied_agent,
             done.installed_runtime,
         )
-        for variant in variants:
+        for variant, fault in zip(variants, wrong_outputs(board, variants), strict=True):
             name, job = (
                 f"{variant.workload.name} {variant.precision}",
                 variant.job | {"sources": variant.inputs.sources[:1]},
             )
             try:
+                if fault:
+                    raise MeasureError(fault)
                 board.attempt(lambda agent: agent.call("predict", job=job, first_source=0))  # noqa: B023  (called at once)
                 deployment.proved.append(name)
             except MeasureError as error:

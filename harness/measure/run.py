@@ -1,5 +1,6 @@
 """`harness run`: every variant on every target."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from harness.deploy.observer import Observer
 from harness.errors import MeasureError, UsageError
 from harness.measure import cells
 from harness.measure.advice import scaled_decoding_advice
+from harness.measure.output_check import fail_wrong_outputs
 from harness.measure.prepare import prepare_for_timing
 from harness.measure.variants import Variant
-from harness.results.record import TargetRecord
+from harness.results.record import CellRecord, TargetRecord
 from harness.results.run import Run
+from harness.results.speedups import LOOKS
 from harness.results.writer import RunWriter
 from harness.workspace.folder import Workspace
 from harness.workspace.reading import Count
@@ -26,22 +29,30 @@ MAX_RUNS = 10_000_000
 class RunSettings(msgspec.Struct, frozen=True, kw_only=True):
     selection: Selection
     runs: int | None = None
-    processes: Count = 3
+    processes: Count | None = None
     sustained_s: float | None = None
+
+    @property
+    def process_count(self) -> int:
+        return min(self.processes or LOOKS[0], self.runs or MAX_RUNS)
+
+    def asks_the_same(self, other: "RunSettings") -> bool:
+        return (
+            self.process_count == other.process_count
+            and msgspec.structs.replace(self, processes=other.processes) == other
+        )
 
     def planned(self, variant: Variant) -> int | None:
         """By default each process sees every input equally often, and 30 inputs at the least."""
         count = len(variant.inputs.sources)
-        return None if self.sustained_s else self.runs or self.processes * count * -(-30 // count)
+        return None if self.sustained_s else self.runs or self.process_count * count * -(-30 // count)
 
 
 def start_run(workspace: Workspace, settings: RunSettings, out: Path | None, observer: Observer) -> Run:
     if settings.runs is not None and not (1 <= settings.runs <= MAX_RUNS and not settings.sustained_s):
         raise UsageError(f"--runs takes a number from 1 to {MAX_RUNS:,}, and does not go with --sustained.")
     targets, variants = _prepare(workspace, settings, observer)
-    writer = RunWriter.create(workspace, out, "run", msgspec.to_builtins(settings))
-    for target in targets:
-        writer.record.cells += [cells.plan_cell(target.name, each, settings.planned(each)) for each in variants]
+    writer = RunWriter.create(workspace, out, "run", msgspec.to_builtins(settings), _plan(targets, variants, settings))
     return _measure(writer, targets, variants, settings, observer)
 
 
@@ -51,13 +62,14 @@ def resume_run(workspace: Workspace, folder: Path, given: RunSettings, observer:
     if writer.record.kind != "run":
         raise UsageError(f"{folder} was not made by `harness run`, so it cannot be resumed. Name another run.")
     settings = msgspec.convert(writer.record.settings, RunSettings)
-    if given not in (settings, RunSettings(selection=Selection())):
+    if not given.asks_the_same(settings) and given != RunSettings(selection=Selection()):
         raise UsageError(f"--resume keeps the options that {folder} began with. Give no others, or start a new run.")
     names = tuple(dict.fromkeys(cell.target for cell in writer.record.cells))
     # An address's target is named without its scheme.
     asked = settings.selection.targets or names
     selection = msgspec.structs.replace(settings.selection, targets=asked)
     targets, variants = _prepare(workspace, msgspec.structs.replace(settings, selection=selection), observer)
+    writer.record.cells = writer.record.cells or _plan(targets, variants, settings)  # it was cut off as it began
     now = {
         (each.workload.name, each.precision): (each.sha256, each.inputs.sha256, each.job["decode"]) for each in variants
     }
@@ -77,6 +89,13 @@ def _prepare(workspace: Workspace, settings: RunSettings, observer: Observer) ->
     return targets, prepare_for_timing(select_workloads(workspace, settings.selection), observer, settings.runs)
 
 
+def _plan(targets: list[Target], variants: list[Variant], settings: RunSettings) -> list[CellRecord]:
+    planned = [cells.plan_cell(target.name, each, settings.planned(each)) for target in targets for each in variants]
+    for cell in planned:
+        cell.open_ended = not (settings.runs or settings.processes or settings.sustained_s)
+    return planned
+
+
 def _measure(
     writer: RunWriter,
     targets: list[Target],
@@ -89,10 +108,13 @@ def _measure(
     def work(board: Board) -> None:
         own = [cell for cell in writer.record.cells if cell.target == board.target.name]
         planned = [(cell, by_name[cell.workload, cell.precision]) for cell in own]
+        fail_wrong_outputs(board, [(cell, variant) for cell, variant in planned if writer.run.status(cell) != "ok"])
         if settings.sustained_s:
             cells.sustain_cells(board, writer, planned, settings.sustained_s)
         else:
-            cells.measure_cells(board, writer, planned, min(settings.processes, settings.runs or settings.processes))
+            start_s = time.monotonic()
+            cells.measure_cells(board, writer, planned, settings.process_count)
+            cells.narrow_speedups(board, writer, planned, (time.monotonic() - start_s) / settings.process_count)
 
     record_on_targets(writer, targets, variants, observer, work)
     for advice in scaled_decoding_advice(writer.run, by_name):

@@ -44,17 +44,27 @@ class Variant:
         return self.inputs.kind == "image" and any(model.assumes_scaling for model in self.models.values())
 
     @property
+    def work(self) -> str:
+        """Its pipeline. A graph that decodes and suppresses its own boxes detects, even when it is run as `tensor`."""
+        is_detector = any(roles.detection_outputs(model.subgraph) for model in self.models.values())
+        return "detect" if is_detector and self.job["pipeline"] == "tensor" else self.job["pipeline"]
+
+    @property
     def size_bytes(self) -> int:
         return sum(model.file.size_bytes for model in self.models.values())
 
     @property
     def sha256(self) -> str:
         """Of all that decides the answers, inputs and decoding aside. The same on any controller."""
-        decisive = {key: value for key, value in self.job.items() if key not in ("sources", "decode", "timeout_s")}
+        aside = ("sources", "decode", "timeout_s", "class_outputs")
+        decisive = {key: value for key, value in self.job.items() if key not in aside}
         return self.recipe_sha256 or hashlib.sha256(msgspec.json.encode(decisive, order="sorted")).hexdigest()
 
     def with_inputs(self, inputs: Inputs) -> "Variant":
-        return replace(self, inputs=inputs, job=self.job | {"sources": inputs.sources})
+        job = self.job | {"sources": inputs.sources}
+        if inputs.kind == "arrays" and not self.workload.pipeline_file:  # they go straight into the network
+            job["pipeline"] = "tensor"
+        return replace(self, inputs=inputs, job=job)
 
 
 def load_models(workload: Workload, precision: str) -> dict[str, Model]:
@@ -118,6 +128,7 @@ def build_variant(workload: Workload, precision: str, models: dict[str, Model], 
         sources=inputs.sources,
         files={name: file.key for name, file in files.items()},
         settings=settings,
+        class_outputs=_class_outputs(workload, first),
         decode=workload.settings.decode,
         xnnpack=workload.settings.xnnpack,
         timeout_s=workload.settings.timeout_s,
@@ -146,10 +157,17 @@ def class_count(model: Model) -> int | None:
     return max(math.prod(per_image), 2) if shape and sum(length > 1 for length in per_image) <= 1 else None
 
 
+def _class_outputs(workload: Workload, model: Model) -> list[int]:
+    outputs = list(model.signature.outputs.values())
+    if workload.pipeline == "classify" or (len(outputs) == 1 and (workload.settings.classes or workload.labels)):
+        return [0]
+    return [position for position, tensor in enumerate(outputs) if roles.is_class_scores(model.subgraph, tensor)]
+
+
 def _fitting_pipeline(model: Model, inputs: Inputs) -> str:
     if inputs.kind != "image":
         return "tensor"
-    if roles.detection_outputs(model.graph.subgraphs[model.signature.subgraph]):
+    if roles.detection_outputs(model.subgraph):
         return "detect"
     return "classify" if len(model.spec["outputs"]) == 1 and class_count(model) else "tensor"
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.results.csv_log import read_rows
-from harness.results.record import RECORD_FILE, CellKey, CellRecord
+from harness.results.layout import ACCURACY_FILE, RECORD_FILE, SUMMARY_FILE
+from harness.results.record import CellKey, CellRecord
 from harness.results.run import Run
-from harness.results.summary import ACCURACY_FILE, SUMMARY_FILE
 
 
 class Past(NamedTuple):

@@ -24,6 +24,7 @@ class CellData(NamedTuple):
     style: int
     summary: Row
     samples: Samples
+    ties: list[str]  # the precisions whose speed is not clearly different
     blocks: list[dict[str, str]]
     memory: list[dict[str, str]]
     history: list[Past]
@@ -153,7 +154,11 @@ def accuracy_against_latency(title: str, cells: list[CellData]) -> Card | None:
     if card and kept:
         fastest = min(kept, key=lambda precision: scored[precision][0].summary["mean_ms"])
         mean_ms = rounded(scored[fastest][0].summary["mean_ms"])
-        card.text = f"Fastest {rule}: {fastest}, {mean_ms} ms at {percent[fastest]:.1f}%."
+        tied = [each for each in kept if each == fastest or each in scored[fastest][0].ties]
+        if len(tied) > 1:
+            card.text = f"There is no fastest {rule}: no clear difference between {' and '.join(tied)}."
+        else:
+            card.text = f"Fastest {rule}: {fastest}, {mean_ms} ms at {percent[fastest]:.1f}%."
     return card
 
 

@@ -12,12 +12,14 @@ from harness.report.archive import Archive
 from harness.results import tables
 from harness.results.csv_log import read_rows
 from harness.results.facts import fact_rows
-from harness.results.record import CellKey
+from harness.results.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE
+from harness.results.record import CellKey, CellRecord
 from harness.results.remarks import problems, remarks
 from harness.results.run import Run
+from harness.results.speedups import reference_of, row_of, speedup
 from harness.results.summary import summarize
-from harness.results.writer import CONDITIONS_FILE, MEMORY_SERIES_FILE
 
+_SAMPLE_COLUMNS = {"latency": "total_ms", "invoke": "invoke_ms"}
 _SECTIONS = {
     "accuracy": ("Accuracy against latency", cards.accuracy_against_latency),
     "distributions": ("Latency distributions", cards.distributions),
@@ -30,7 +32,7 @@ _SECTIONS = {
 class Figure(NamedTuple):
     text: str
     is_sound: bool
-    speed_up: float | None
+    speedup: str
 
 
 def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table], archive: Archive) -> str:
@@ -53,7 +55,7 @@ def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table],
         problems=problems(run),
         notes=list(dict.fromkeys([*remarks(run), *run.record.notes])),
         precisions=tables.ordered_precisions(summary),
-        quantities=[_figures(summary, name) for name in tables.QUANTITIES] if summary else [],
+        quantities=[_figures(run, summary, name) for name in tables.QUANTITIES] if summary else [],
         gates=[(gate, _interval_limit(gate)) for gate in gates],
         accuracy_tables=accuracy,
         sections=sections,
@@ -67,21 +69,31 @@ def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table],
     )
 
 
-def _figures(summary: list[dict[str, Any]], name: str) -> tuple[str, list[Any]]:
-    quantity, rows = tables.QUANTITIES[name], []
+def _figures(run: Run, summary: list[dict[str, Any]], name: str) -> tuple[str, list[Any]]:
+    quantity, rows, records = tables.QUANTITIES[name], [], {cell.key: cell for cell in run.record.cells}
     for (workload, target), cells in tables.grouped(summary).items():
-        sound = {key: row[quantity.mean_column] for key, row in cells.items() if row["status"] == "ok"}
-        reference = sound.get("fp32") if name != "memory" else None
         figures = {
             precision: Figure(
                 tables.cell_text(row, quantity),
-                precision in sound,
-                reference / sound[precision] if reference and precision != "fp32" and sound.get(precision) else None,
+                row["status"] == "ok",
+                _speedup_text(run, records[CellKey(target, workload, precision)], name),
             )
             for precision, row in cells.items()
         }
         rows.append((workload, target, next(iter(cells.values()))["hardware"] or "", figures))
     return quantity.title, rows
+
+
+def _speedup_text(run: Run, cell: CellRecord, quantity: str) -> str:
+    reference = reference_of(run, cell)
+    found = speedup(run, cell, reference, _SAMPLE_COLUMNS[quantity]) if quantity in _SAMPLE_COLUMNS else None
+    times = "\N{MULTIPLICATION SIGN}"
+    return f"against {reference.precision}: {found.text(times)}" if found else ""
+
+
+def _ties(run: Run, cell: CellRecord) -> list[str]:
+    """The row's other precisions that are not clearly faster or slower."""
+    return [each.precision for each in row_of(run, cell) if (found := speedup(run, cell, each)) and not found.is_clear]
 
 
 def _cell_data(run: Run, summary: list[dict[str, Any]], archive: Archive) -> dict[str, list[cards.CellData]]:
@@ -93,9 +105,8 @@ def _cell_data(run: Run, summary: list[dict[str, Any]], archive: Archive) -> dic
             if precision in rows:
                 key = CellKey(target, workload, precision)
                 found = (blocks.get(key, []), memory.get(key, []), history.get(key, []), accuracy.get(key))
-                data = cards.CellData(
-                    precision, style % len(chart.MARKERS), rows[precision], run.samples_of(cells[key]), *found
-                )
+                samples, ties = run.samples_of(cells[key]), _ties(run, cells[key])
+                data = cards.CellData(precision, style % len(chart.MARKERS), rows[precision], samples, ties, *found)
                 groups.setdefault(f"{workload} on {target}", []).append(data)
     return groups
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from harness.agent.images import open_image
 from harness.evaluate.evaluation import Evaluation
+from harness.results.layout import PICTURES_FOLDER
 
 _LONGEST_SIDE = 900
 _SHORTEST_DRAWN_SIDE = 400
@@ -23,7 +24,7 @@ def write_pictures(evaluation: Evaluation) -> int:
         for cell, task, answers in evaluation.answered:
             if cell.inputs != "image" or cell.pipeline not in ("detect", "polarity"):
                 continue
-            folder = evaluation.run.folder.joinpath("pictures", *map(_file_name, cell.key))
+            folder = evaluation.run.folder.joinpath(PICTURES_FOLDER, *map(_file_name, cell.key))
             classes = task.workload.settings.classes or ()
             drawings = [
                 pool.submit(_draw, file.path, answer, classes, folder / _picture_name(answer["input"]))

@@ -1,8 +1,8 @@
 """An evaluation's accuracy.csv, as a table to read."""
 
 from harness.results.csv_log import read_rows
+from harness.results.layout import ACCURACY_FILE
 from harness.results.run import Run
-from harness.results.summary import ACCURACY_FILE
 from harness.results.tables import Table
 
 _SHARES = ("accuracy", "class_precision", "recall", "f1", "map_75", "map_50", "agreement", "output_error")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.results.csv_log import CsvLog, read_chunks
+from harness.results.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE, SAMPLES_FILE
 from harness.results.record import CellKey, CellRecord
 from harness.results.run import Run
-from harness.results.samples import SAMPLES_FILE
-from harness.results.writer import CONDITIONS_FILE, MEMORY_SERIES_FILE, RunWriter
+from harness.results.writer import RunWriter
 from harness.workspace.folder import Workspace
 
 

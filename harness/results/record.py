@@ -1,14 +1,15 @@
 """run.json."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from harness.errors import UsageError
+from harness.results.layout import RECORD_FILE
 
 FORMAT_VERSION = 1
-RECORD_FILE = "run.json"
 
 
 class CellKey(NamedTuple):
@@ -54,6 +55,7 @@ class CellRecord(msgspec.Struct, kw_only=True):
     assumed_scaling: bool = False
     calibration: str | None = None
     processes: list[ProcessRecord] = []
+    open_ended: bool = False  # processes were to be added until its speed-up was clear
     finished: bool = False  # only for cells with no planned count
     answers_file: str | None = None
     inference_s: float | None = None  # what the answers took on the target
@@ -99,6 +101,11 @@ class RunRecord(msgspec.Struct, kw_only=True):
     targets: dict[str, TargetRecord] = {}
     cells: list[CellRecord] = []
 
+    @property
+    def can_be_latest(self) -> bool:
+        """Comparing with `latest` must not move it."""
+        return self.kind != "compare"
+
 
 class _Versioned(msgspec.Struct):
     format_version: int
@@ -107,11 +114,11 @@ class _Versioned(msgspec.Struct):
 def read_record(folder: Path) -> RunRecord:
     path = folder / RECORD_FILE
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
+        content = json.loads(path.read_bytes())
+        if (version := msgspec.convert(content, _Versioned).format_version) > FORMAT_VERSION:
             raise UsageError(f"{folder} is in format {version}, from a newer harness. Upgrade to read it.")
-        return msgspec.json.decode(text, type=RunRecord)
+        return msgspec.convert(content, RunRecord)
     except OSError:
         raise UsageError(f"{folder} is not a run: it has no {RECORD_FILE}. Name a folder under results/.") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: {error}. Restore it, or measure again.") from None

@@ -27,7 +27,7 @@ def problems(run: Run) -> list[str]:
         if (status := run.status(cell)) != "ok":
             cause = cell.error or SPOILED_CURES.get(status, "Not complete. Finish it with `harness run --resume`.")
             struck.setdefault((cell.target, cause), []).append(cell)
-    lines = []
+    lines = [] if struck or run.is_sound else ["The run ended as it began. Finish it with `harness run --resume`."]
     for (target, cause), cells in struck.items():
         is_whole_target = len(cells) == sum(cell.target == target for cell in run.record.cells) > 1
         names = "" if is_whole_target else f" ({', '.join(f'{cell.workload} {cell.precision}' for cell in cells)})"

@@ -1,12 +1,14 @@
 """A stored run: its record and its samples."""
 
+import contextlib
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.results.csv_log import read_chunks
-from harness.results.record import RECORD_FILE, CellKey, CellRecord, RunRecord, read_record
-from harness.results.samples import SAMPLE_COLUMNS, SAMPLES_FILE, Samples
+from harness.results.layout import RECORD_FILE, SAMPLES_FILE
+from harness.results.record import CellKey, CellRecord, RunRecord, read_record
+from harness.results.samples import SAMPLE_COLUMNS, Samples
 
 LATEST = "latest"
 
@@ -51,7 +53,8 @@ class Run:
 
     @property
     def is_sound(self) -> bool:
-        return all(self.status(cell) == "ok" for cell in self.record.cells)
+        was_planned = bool(self.record.cells) or self.record.kind != "run"
+        return was_planned and all(self.status(cell) == "ok" for cell in self.record.cells)
 
 
 def find_run(name: str | Path, results_dir: Path) -> Path:
@@ -59,6 +62,16 @@ def find_run(name: str | Path, results_dir: Path) -> Path:
     for folder in (Path(name), Path(name).parent if Path(name).name == RECORD_FILE else results_dir / name):
         if (folder / RECORD_FILE).is_file():
             return folder.resolve()
-    if str(name) == LATEST:
+    if str(name) == LATEST:  # the folder that the link led to was removed, or the file system has no links
+        if stored := _stored_runs(results_dir):
+            return max(stored, key=lambda run: run.record.started).folder.resolve()
         raise UsageError(f"There is no run in {results_dir} yet. Make one with `harness run`, or name a run's folder.")
     raise UsageError(f"{name} is not a run: it has no {RECORD_FILE}. Name a folder under results/.")
+
+
+def _stored_runs(results_dir: Path) -> list[Run]:
+    runs = []
+    for path in results_dir.glob(f"*/{RECORD_FILE}"):
+        with contextlib.suppress(UsageError):
+            runs.append(Run(path.parent))
+    return [run for run in runs if run.record.can_be_latest]

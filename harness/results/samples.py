@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.agent.spec import is_invoke_stage
-from harness.results.record import CellKey
+from harness.agent.frames import Message
+from harness.agent.spec import Source, is_invoke_stage
+from harness.results.csv_log import TEXT_COLUMNS
 
-SAMPLES_FILE = "samples.csv"
 SAMPLE_COLUMNS = ("process", "input", "total_ms", "invoke_ms", "spoiled")
-_TEXT_COLUMNS = (*CellKey._fields, "input", "spoiled")
 
 
 def sample_row(stages_ns: dict[str, int], counts: dict[str, float] | None = None) -> dict[str, Any]:
@@ -28,9 +27,17 @@ def sample_row(stages_ns: dict[str, int], counts: dict[str, float] | None = None
         if stage != "invoke":
             row[("stage_total" if stage == "total" else stage) + "_ms"] = ns / 1e6
     for name, number in (counts or {}).items():
-        is_taken = name in SAMPLE_COLUMNS or name in _TEXT_COLUMNS or name.endswith("_ms")
+        is_taken = name in SAMPLE_COLUMNS or name in TEXT_COLUMNS or name.endswith("_ms")
         row[name + "_count" if is_taken else name] = number
     return row
+
+
+def block_rows(block: Message, process: int, sources: Sequence[Source]) -> list[dict[str, Any]]:
+    shared = {"process": process, "spoiled": block["spoiled"]}
+    return [
+        shared | {"input": sources[sample["source"]]["name"]} | sample_row(sample["stages_ns"], sample["counts"])
+        for sample in block["samples"]
+    ]
 
 
 class Samples:
@@ -40,6 +47,10 @@ class Samples:
         self.sound_count = 0
         self._numbers: dict[str, array[float]] = {}
 
+    def add_rows(self, rows: list[dict[str, Any]]) -> None:
+        names = dict.fromkeys(name for row in rows for name in row)
+        self.extend({name: [row.get(name, "") for row in rows] for name in names})
+
     def extend(self, columns: dict[str, Sequence[Any]]) -> None:
         """Numbers may be text. Empty is NaN."""
         before = len(self.inputs)
@@ -48,7 +59,7 @@ class Samples:
         self.sound_count += columns["spoiled"].count("")
         for name, values in columns.items():
             blanks = values.count("")
-            if name not in _TEXT_COLUMNS and blanks < len(values):
+            if name not in TEXT_COLUMNS and blanks < len(values):
                 numbers = self._numbers.setdefault(name, array("d", [math.nan]) * before)
                 numbers.extend(map(float, [math.nan if each == "" else each for each in values] if blanks else values))
         for numbers in self._numbers.values():

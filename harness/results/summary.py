@@ -8,14 +8,16 @@ import numpy as np
 
 from harness.results.record import CellRecord
 from harness.results.run import Run
+from harness.results.samples import Samples
+from harness.results.speedups import reference_of, speedup
 
-SUMMARY_FILE, ACCURACY_FILE = "summary.csv", "accuracy.csv"
 SUMMARY_COLUMNS = (
     *("target", "hardware", "workload", "precision", "runtime", "core", "status", "n"),
     *("mean_ms", "std_ms", "median_ms", "p90_ms", "invoke_median_ms", "load_ms", "first_ms"),
     *("peak_rss_mb", "model_rss_mb", "min_ms", "p99_ms", "max_ms", "invoke_mean_ms", "invoke_std_ms"),
     *("peak_rss_std_mb", "processes", "spoiled", "xnnpack", "pipeline", "inputs", "input_count", "decode"),
     *("model_mb", "untrained", "latency_only", "error"),
+    *("speedup", "speedup_low", "speedup_high", "reference"),
 )
 
 
@@ -52,14 +54,23 @@ def summarize_cell(run: Run, cell: CellRecord) -> dict[str, Any]:
         "latency_only": cell.untrained or cell.assumed_scaling or cell.calibration == "generated",
         "error": cell.error,
     }
-    if samples.sound_count:
-        total_ms, invoke_ms = samples.sound("total_ms"), samples.sound("invoke_ms")
-        percentiles = np.percentile(total_ms, [0, 50, 90, 99, 100]).tolist()
-        row |= zip(("min_ms", "median_ms", "p90_ms", "p99_ms", "max_ms"), percentiles, strict=True)
-        row |= {"mean_ms": float(total_ms.mean()), "invoke_mean_ms": float(invoke_ms.mean())}
-        row["invoke_median_ms"] = float(np.percentile(invoke_ms, 50))
-        if samples.sound_count > 1:
-            row |= {"std_ms": float(total_ms.std(ddof=1)), "invoke_std_ms": float(invoke_ms.std(ddof=1))}
+    reference = reference_of(run, cell)
+    if found := speedup(run, cell, reference):
+        row |= {"speedup": found.ratio, "speedup_low": found.low, "speedup_high": found.high}
+        row["reference"] = reference.precision
+    return row | latency_statistics(samples)
+
+
+def latency_statistics(samples: Samples) -> dict[str, Any]:
+    if not samples.sound_count:
+        return {}
+    total_ms, invoke_ms = samples.sound("total_ms"), samples.sound("invoke_ms")
+    percentiles = np.percentile(total_ms, [0, 50, 90, 99, 100]).tolist()
+    row = dict(zip(("min_ms", "median_ms", "p90_ms", "p99_ms", "max_ms"), percentiles, strict=True))
+    row |= {"mean_ms": float(total_ms.mean()), "invoke_mean_ms": float(invoke_ms.mean())}
+    row["invoke_median_ms"] = float(np.percentile(invoke_ms, 50))
+    if samples.sound_count > 1:
+        row |= {"std_ms": float(total_ms.std(ddof=1)), "invoke_std_ms": float(invoke_ms.std(ddof=1))}
     return row
 
 

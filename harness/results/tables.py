@@ -4,8 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from harness.files import write_csv
+from harness.results.layout import SUMMARY_FILE, TABLE_FILES
 from harness.results.run import Run
-from harness.results.summary import SUMMARY_COLUMNS, SUMMARY_FILE, summarize
+from harness.results.speedups import Speedup
+from harness.results.summary import SUMMARY_COLUMNS, summarize
 
 _STANDARD_ORDER = ("fp32", "fp16", "int8", "uint8", "int8-dynamic", "int8-weights", "int16x8")
 _MAX_DECIMALS = 6
@@ -77,6 +79,20 @@ def wide_table(summary: list[dict[str, Any]], name: str) -> Table:
     return Table(quantity.title, ["workload", "device", *precisions, "hardware", "runtime"], rows)
 
 
+def speedup_table(summary: list[dict[str, Any]]) -> Table:
+    """It has no rows where no device has two sound precisions."""
+    rows = [
+        [
+            *(row["workload"], row["target"], row["precision"], row["reference"]),
+            Speedup(row["speedup"], row["speedup_low"], row["speedup_high"]).text(),
+        ]
+        for cells in grouped(summary).values()
+        for row in cells.values()
+        if row["speedup"]
+    ]
+    return Table("End-to-end speed-up (95% interval)", ["workload", "device", "precision", "over", "speed-up"], rows)
+
+
 def write_tables(run: Run) -> None:
     summary = summarize(run)
     write_csv(
@@ -86,4 +102,4 @@ def write_tables(run: Run) -> None:
     )
     for name in QUANTITIES:
         table = wide_table(summary, name)
-        write_csv(run.folder / f"{name}.csv", table.header, table.rows)
+        write_csv(run.folder / TABLE_FILES[name], table.header, table.rows)

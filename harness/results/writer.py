@@ -18,24 +18,18 @@ import harness
 from harness.agent.frames import Message
 from harness.agent.spec import Source
 from harness.errors import UsageError
-from harness.files import write_atomically
+from harness.files import write_json
 from harness.results.csv_log import CsvLog
-from harness.results.record import RECORD_FILE, CellRecord, GitRecord, ProcessRecord, RunRecord
+from harness.results.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE, RECORD_FILE, SAMPLES_FILE, reserved_names
+from harness.results.record import CellRecord, GitRecord, ProcessRecord, RunRecord
 from harness.results.run import LATEST, Run
-from harness.results.samples import SAMPLE_COLUMNS, SAMPLES_FILE, Samples, sample_row
+from harness.results.samples import SAMPLE_COLUMNS, Samples, block_rows
 from harness.results.tables import write_tables
 from harness.workspace.folder import Workspace
 
-MEMORY_SERIES_FILE, CONDITIONS_FILE = "memory_series.csv", "conditions.csv"
-_CONDITIONS = ("temperature_c", "clock_mhz", "throttle_flags", "cpu_share", "probe_ratio", "spoiled")
-_OWN_FILES = (
-    RECORD_FILE,
-    SAMPLES_FILE,
-    "summary.csv",
-    "latency.csv",
-    "accuracy.csv",
-    "predictions.csv",
-    "gate.json",
+_CONDITIONS = (
+    *("temperature_c", "clock_mhz", "throttle_flags", "cpu_share", "probe_ratio", "spoiled"),
+    *("wall_s", "cpu_s", "minor_faults", "major_faults"),
 )
 _TABLES_EVERY_S = 5.0
 
@@ -57,12 +51,19 @@ class RunWriter:
         self._tables_due_s = time.monotonic() + _TABLES_EVERY_S
 
     @classmethod
-    def create(cls, workspace: Workspace, out: Path | None, kind: str, settings: dict[str, Any]) -> "RunWriter":
+    def create(
+        cls,
+        workspace: Workspace,
+        out: Path | None,
+        kind: str,
+        settings: dict[str, Any],
+        cells: Sequence[CellRecord] = (),
+    ) -> "RunWriter":
         now = datetime.now(UTC)
         run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         folder = out.absolute() if out else workspace.results_dir / run_id
-        if taken := [name for name in _OWN_FILES if (folder / name).exists()]:
-            raise UsageError(f"{out} already holds {taken[0]}. Name a new folder as --out, or remove that one.")
+        if taken := [name for name in reserved_names(kind) if os.path.lexists(folder / name)]:
+            raise UsageError(f"{out} already holds {taken[0]}, which would be changed. Name a new folder as --out.")
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -74,10 +75,11 @@ class RunWriter:
             started=now.isoformat(timespec="microseconds"),
             git=_git_state(workspace.root),
             settings=settings,
+            cells=list(cells),
         )
         writer = cls(Run(folder, record))
         writer.save()
-        if kind != "compare":  # or comparing with `latest` would move it
+        if record.can_be_latest and not (kind == "merge" and out):
             _point_latest(workspace.results_dir, folder)
         return writer
 
@@ -105,7 +107,7 @@ class RunWriter:
 
     def save(self) -> None:
         with self.lock:
-            write_atomically(self.run.folder / RECORD_FILE, msgspec.json.format(msgspec.json.encode(self.record)))
+            write_json(self.run.folder / RECORD_FILE, msgspec.to_builtins(self.record))
             if self.run.has_timings and time.monotonic() >= self._tables_due_s:
                 if not (self.run.folder / SAMPLES_FILE).exists():
                     self._samples.append(self.record.cells[0].key, [])
@@ -123,21 +125,17 @@ class RunWriter:
 
     def add_block(self, cell: CellRecord, block: Message, sources: Sequence[Source]) -> None:
         process, now_s = cell.processes[-1], time.time() - self._start_s
-        shared = {"process": process.number, "spoiled": block["spoiled"]}
-        rows = [
-            shared | {"input": sources[sample["source"]]["name"]} | sample_row(sample["stages_ns"], sample["counts"])
-            for sample in block["samples"]
-        ]
-        names = dict.fromkeys(name for row in rows for name in row)
+        rows = block_rows(block, process.number, sources)
         memory = [
             {"process": process.number, "time_s": now_s - ago_s, "rss_mb": mb} for ago_s, mb in block["memory_series"]
         ]
-        conditions = shared | {"time_s": now_s, "samples": len(rows)} | {name: block[name] for name in _CONDITIONS}
+        conditions = {"process": process.number, "time_s": now_s, "samples": len(rows)}
+        conditions |= {name: block[name] for name in _CONDITIONS}
         with self.lock:
             process.peak_rss_mb = block["peak_rss_mb"]
             samples = self.run.samples.setdefault(cell.key, Samples())
             self._samples.append(cell.key, rows)
-            samples.extend({name: [row.get(name, "") for row in rows] for name in names})
+            samples.add_rows(rows)
             self._memory.append(cell.key, memory)
             self._conditions.append(cell.key, [conditions])
 
@@ -159,6 +157,8 @@ def _exclusive(folder: Path) -> Iterator[None]:
 
 
 def _point_latest(results_dir: Path, folder: Path) -> None:
+    if (results_dir / LATEST).exists() and not (results_dir / LATEST).is_symlink():
+        return  # it is the user's own
     link = results_dir / f".{LATEST}-{secrets.token_hex(4)}"
     with contextlib.suppress(OSError):  # no results/ beside an --out, or a file system without links
         try:

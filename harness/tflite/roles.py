@@ -1,7 +1,7 @@
 """What a model's inputs and outputs are for, as far as its graph tells."""
 
 from harness.tflite.contents import DETECTION_OPERATOR
-from harness.tflite.graph import Subgraph, Tensor
+from harness.tflite.graph import Graph, Subgraph, Tensor
 
 _KEEP_VALUES = {"QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE"}
 _KEEP_INDICES = _KEEP_VALUES | {"STRIDED_SLICE", "SLICE", "SELECT", "SELECT_V2", "CONCATENATION", "PACK"}
@@ -24,6 +24,23 @@ def is_probability(subgraph: Subgraph, output: Tensor) -> bool:
         numerator = subgraph.producer(origin(subgraph, producer.inputs[0]))
         return numerator is not None and numerator.name == "EXP"
     return producer is not None and producer.name in _MAKE_PROBABILITIES
+
+
+def is_class_scores(subgraph: Subgraph, output: Tensor) -> bool:
+    """A softmax, or a lone sigmoid. Several sigmoids may as well be coordinates, and logits any regression."""
+    producer = subgraph.producer(origin(subgraph, output))
+    return is_probability(subgraph, output) and not (producer and producer.name == "LOGISTIC" and output.size > 1)
+
+
+def state_initializers(graph: Graph) -> list[int]:
+    """The subgraphs that set resource variables up, if anything else assigns to such a variable."""
+    called = {each.options.initSubgraphIndex for each in graph.operators() if each.name == "CALL_ONCE" and each.options}
+    assigning = {
+        number
+        for number, subgraph in enumerate(graph.subgraphs)
+        if any(each.name == "ASSIGN_VARIABLE" for each in subgraph.operators)
+    }
+    return sorted(called & assigning) if assigning - called else []
 
 
 def detection_outputs(subgraph: Subgraph) -> list[int] | None:

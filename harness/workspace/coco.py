@@ -91,5 +91,5 @@ def _size(path: Path) -> tuple[float, float]:
 
     try:
         return open_image(path).size
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the image {path}: {error}. Replace it.") from None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.workspace.input_files import printable
 from harness.workspace.limits import Limits, read_workload_limits
 from harness.workspace.reading import normal_key, read_toml, suggest
 from harness.workspace.target import LOCAL, Target, read_target, target_from_url
@@ -62,7 +63,7 @@ class Workspace:
         return str(path.relative_to(self.root) if self.root == Path.cwd() else path)
 
     def _toml_files(self, folder: str) -> dict[str, Path]:
-        return {path.stem: path for path in sorted((self.root / folder).glob("*")) if is_settings_file(path)}
+        return {printable(path.stem): path for path in sorted((self.root / folder).glob("*")) if is_settings_file(path)}
 
 
 def is_settings_file(path: Path) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.workspace.folder import Workspace, is_settings_file
+from harness.workspace.input_files import printable
 from harness.workspace.workload import ModelFile, Workload, read_workload
 
 _GIT_TIMEOUT_S = 600
@@ -55,7 +56,7 @@ class GitBaseline:
         place = os.path.relpath(inside, self._top)
         listing = self._git("ls-tree", "-z", "--name-only", f"{self.commit}:{place}") or b""
         paths = [inside / os.fsdecode(name) for name in listing.split(b"\0") if name]
-        return {path.stem: path for path in paths if is_settings_file(path)}
+        return {printable(path.stem): path for path in paths if is_settings_file(path)}
 
     def _copy(self, path: Path) -> Path:
         place = os.path.relpath(path, self._top)

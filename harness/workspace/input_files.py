@@ -121,9 +121,10 @@ def _check_image(path: Path, *, whole: bool) -> None:
     try:
         with Image.open(path) as header:
             pixels = header.width * header.height
+            may_be_ambiguous = header.mode in ("I", "F")
         if pixels > MAX_PIXELS:
             raise UsageError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Reduce or remove it.")
-        if whole:
+        if whole or may_be_ambiguous:
             open_image(path, (1, 1))
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error

@@ -26,6 +26,7 @@ class _Budget(Table, frozen=True):
 class _Limits(Table, frozen=True):
     threshold: str | float | None = None
     memory_threshold: str | float | None = None
+    load_threshold: str | float | None = None
     time_budget: str | float | None = None
     min_accuracy: str | float | None = None
     min_agreement: str | float | None = None
@@ -41,6 +42,7 @@ class _WorkloadLimits(_Limits, frozen=True):
 class Limits:
     threshold: float | None = None
     memory_threshold: float | None = None
+    load_threshold: float | None = None
     time_budget_s: float | None = None
     min_accuracy: float | None = None
     min_agreement: float | None = None
@@ -85,6 +87,7 @@ def _parsed(table: _Limits, where: str) -> Limits:
     return Limits(
         threshold=parsed("threshold", parse_threshold),
         memory_threshold=parsed("memory_threshold", parse_threshold),
+        load_threshold=parsed("load_threshold", parse_threshold),
         time_budget_s=parsed("time_budget", parse_duration_s),
         min_accuracy=parsed("min_accuracy", parse_share),
         min_agreement=parsed("min_agreement", parse_share),

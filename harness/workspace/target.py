@@ -9,11 +9,13 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from harness.errors import UsageError
+from harness.workspace.input_files import printable
 from harness.workspace.limits import Limits, read_limits
-from harness.workspace.reading import Positive, Table, convert, normal_key, read_toml, resolve
+from harness.workspace.reading import MAX_TOML_MB, Positive, Table, convert, normal_key, read_text, read_toml, resolve
 
 LOCAL = "local"
 _SECRET_CURE = "Secrets do not belong in files or commands. Set HARNESS_SSH_PASSWORD or HARNESS_SSH_PASSPHRASE."
+_SSH_KEYS = {"user", "port", "identity_file", "known_hosts", "ssh_config", "password_env", "passphrase_env"}
 _RUNTIME_PIN = r"(ai[-_]edge[-_]litert|tflite[-_]runtime)\s*(?:==\s*(\d+(?:\.\d+)*))?"
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
@@ -60,14 +62,14 @@ def read_target(path: Path, shown_as: str) -> Target:
     if secrets := {"password", "passphrase"} & set(map(normal_key, data)):
         raise UsageError(f"{shown_as} holds a {secrets.pop()}. {_SECRET_CURE}")
     settings = convert(data, TargetSettings, shown_as, choices=("core", "runtime"))
-    if settings.host is None and (settings.user or settings.port or settings.identity_file):
-        raise UsageError(f"{shown_as} has SSH settings but no `host`, so it would measure this machine. Add `host`.")
+    if settings.host is None:
+        _check_is_local(path, shown_as, data)
     on_controller = ["identity_file", "known_hosts", "ssh_config"]
     if settings.host is None:
         on_controller += ["workdir", *(["python"] if "/" in (settings.python or "") else [])]
     paths = {key: str(resolve(path.parent, text)) for key in on_controller if (text := getattr(settings, key))}
     target = Target(
-        path.stem,
+        printable(path.stem),
         msgspec.structs.replace(settings, **paths),
         read_limits(settings.gate, f"{shown_as} [gate]"),
     )
@@ -77,6 +79,17 @@ def read_target(path: Path, shown_as: str) -> Target:
             'with a version if you like: "tflite-runtime==2.14.0".'
         )
     return target
+
+
+def _check_is_local(path: Path, shown_as: str, data: dict[str, Any]) -> None:
+    """Without `host`, this machine would be measured under a board's name."""
+    if re.search(r"^\s*#+\s*host\s*=", read_text(path, MAX_TOML_MB, shown_as), re.IGNORECASE | re.MULTILINE):
+        raise UsageError(
+            f"{shown_as} has no `host`, as that line is a comment, so it would measure this machine. "
+            "Restore the line, or delete it if this machine is meant."
+        )
+    if _SSH_KEYS.intersection(map(normal_key, data)):
+        raise UsageError(f"{shown_as} has SSH settings but no `host`, so it would measure this machine. Add `host`.")
 
 
 def target_from_url(url: str) -> Target:

@@ -10,6 +10,7 @@ import msgspec
 
 from harness.agent.spec import SINGLE_ROLE
 from harness.errors import UsageError
+from harness.workspace.input_files import printable
 from harness.workspace.limits import WorkloadLimits, read_workload_limits
 from harness.workspace.reading import (
     Count,
@@ -77,6 +78,7 @@ class WorkloadSettings(Table, frozen=True):
     decode: Literal["full", "scaled"] = "full"
     signature: str | None = None
     xnnpack: bool = True
+    check_outputs: bool = True
     timeout_s: Positive = 120
     # msgspec copies these defaults.
     precisions: dict[str, str | dict[str, str]] = {}  # noqa: RUF012
@@ -147,7 +149,7 @@ def read_workload(path: Path, shown_as: str, locate: Locate = lambda path: path)
     named = {name: table for name, table in settings.input.items() if isinstance(table, dict)}
     general = {key: value for key, value in settings.input.items() if key not in named}
     return Workload(
-        name=path.stem,
+        name=printable(path.stem),
         shown_as=shown_as,
         variants=variants,
         settings=settings,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Pipeline:
         self.files = files
         self.lap = stopwatch.lap
         self._stopwatch = stopwatch
+        self._class_outputs = job["class_outputs"]
         self._min_size = self._whole_image_size() if job["decode"] == "scaled" else None
 
     def setup(self) -> None:
@@ -47,7 +49,7 @@ class Pipeline:
         if isinstance(result, np.ndarray):
             result = [result]
         if isinstance(result, (list, tuple)) and result and all(isinstance(item, np.ndarray) for item in result):
-            return {"outputs": [_sketch(array) for array in result if array.dtype.kind in "fiub"]}
+            return {"outputs": self._sketches(result, known_classes=())}
         return {"value": result}
 
     def open_image(self, path: str) -> Image:
@@ -64,6 +66,10 @@ class Pipeline:
         """Scaled decoding gives each of these at least as many pixels as it takes."""
         return list(self.networks.values())
 
+    def _sketches(self, outputs: Sequence[NDArray[Any]], known_classes: Collection[int]) -> list[dict[str, Any]]:
+        numeric = [(position, array) for position, array in enumerate(outputs) if array.dtype.kind in "fiub"]
+        return [_sketch(array, position in known_classes) for position, array in numeric]
+
     def _whole_image_size(self) -> tuple[int, int] | None:
         specs = [each["image"] for network in self.whole_image_networks() for each in network.inputs if each["image"]]
         if not specs:
@@ -73,17 +79,22 @@ class Pipeline:
         return math.ceil(width), math.ceil(height)
 
 
-def _sketch(array: NDArray[Any]) -> dict[str, Any]:
+def _sketch(array: NDArray[Any], is_class_scores: bool) -> dict[str, Any]:
     """Enough of an output to compare precisions by: some of its values, and of its top classes."""
     shape = list(array.shape)
     if array.ndim == 4 and 1 < array.shape[1] < array.shape[3] == array.shape[2]:
         array = np.moveaxis(array, 1, -1)  # a map with its classes first
     has_classes = array.ndim > 0 and array.shape[-1] > 1 and array.dtype.kind == "f"
+    has_classes = has_classes and (is_class_scores or _are_probabilities(array))
     return {
         "shape": shape,
         "values": _spread(array.astype(np.float64)),
         "top": _spread(array.argmax(axis=-1)) if has_classes else None,
     }
+
+
+def _are_probabilities(array: NDArray[Any]) -> bool:
+    return bool(array.size and array.min() >= 0 and np.abs(array.sum(axis=-1) - 1).max() < 0.01)
 
 
 def _spread(array: NDArray[Any]) -> list[float]:

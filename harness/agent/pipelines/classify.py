@@ -14,3 +14,8 @@ class Classify(Pipeline):
         probabilities = self.network.probabilities()
         top = int(probabilities.argmax())
         return {"class": top, "score": float(probabilities[top]), "class_count": probabilities.size}
+
+    def describe(self, result: Any) -> dict[str, Any]:
+        """A regressor has the shape of a classifier. Where it may be one, its values are kept to compare by."""
+        kept = {} if self._class_outputs else {"outputs": self._sketches([self.network.output()], ())}
+        return {**result, **kept}

@@ -20,6 +20,7 @@ from harness.agent.spec import USER_PIPELINE_FILE, Job, is_user_pipeline
 from harness.agent.stopwatch import Stopwatch
 
 _BUILT_IN = {"classify": Classify, "tensor": Tensor, "detect": Detect, "polarity": Polarity}
+_MAX_MESSAGE_CHARS = 2000
 _USER_MODULE = "harness_user_pipeline"
 
 
@@ -49,19 +50,20 @@ class LoadedPipeline:
             raise self._failure("Loading failed", error) from error
         self._stateful = [network for network in self._networks.values() if network.stateful]
 
-    def run(self, source_index: int) -> Any:
-        """One inference, whose stages are then on the stopwatch."""
+    def run(self, source_index: int, on_ready: Callable[[], None] | None = None) -> Any:
+        """One inference, whose stages are then on the stopwatch. `on_ready` is called just before it starts."""
         source = self._job["sources"][source_index]
         pipeline, stopwatch = self._pipeline, self._stopwatch
         try:
             prepared: Any
             if source["kind"] == "generated":
-                inputs = pipeline.network.inputs
-                prepared = [tensors.generate(each, source["seed"] * 1000 + at) for at, each in enumerate(inputs)]
+                prepared = tensors.generate_all(pipeline.network.inputs, source["seed"])
             else:
                 prepared = self._locate(source["file"])
             for network in self._stateful:  # every sample does the same work, whatever came before
                 network.reset()
+            if on_ready:
+                on_ready()
             stopwatch.start()
             result = pipeline.run(prepared)
             stopwatch.lap(pipeline.last_stage)
@@ -105,7 +107,7 @@ class LoadedPipeline:
             if frame.filename == self._job["pipeline"]
         ]
         where = f" at {places[-1]}" if places else ""
-        message = " ".join(f"{what}{where}: {type(error).__name__}: {error}".split())
+        message = " ".join(f"{what}{where}: {type(error).__name__}: {error}".split())[:_MAX_MESSAGE_CHARS]
         return AgentError(
             with_cure(message, "" if places else "Check the model with `harness inspect`, and its inputs.")
         )

@@ -28,6 +28,9 @@ class Tensor(Pipeline):
         network.invoke()
         return [network.output(position) for position in self._outputs]
 
+    def describe(self, result: Any) -> dict[str, Any]:
+        return {"outputs": self._sketches(result, self._class_outputs)} if result else super().describe(result)
+
 
 def read_arrays(path: str, names: list[str]) -> list[Any]:
     """One array for each input. An .npz names them as the model does, or lists them as arr_0, arr_1..."""

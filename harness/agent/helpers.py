@@ -1,0 +1,57 @@
+"""The threads and processes that a pipeline has started. Their work is the pipeline's own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import threading
+import time
+
+from harness.agent.system import read_text
+
+
+class Helpers:
+    def __init__(self) -> None:
+        self._strangers: set[str] = set()
+        self._processes = {str(os.getpid())}
+        self._schedstat_paths: list[str] = []
+
+    def find(self) -> None:
+        """Descendants, and orphans that are still in the worker's session."""
+        alive = set(filter(str.isdecimal, _listing("/proc")))
+        self._strangers &= alive
+        self._processes &= alive
+        session = str(os.getsid(0))
+        for pid in sorted(alive - self._strangers - self._processes, key=int):
+            fields = (read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+            is_helper = len(fields) > 3 and (fields[1] in self._processes or fields[3] == session)
+            (self._processes if is_helper else self._strangers).add(pid)
+        self._schedstat_paths = [
+            f"/proc/{pid}/task/{thread}/schedstat"
+            for pid in self._processes
+            for thread in _listing(f"/proc/{pid}/task")
+            if int(thread) != threading.get_native_id()
+        ]
+
+    def cpu_ns(self) -> int:
+        """Of them all so far, those that have ended included."""
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        total_ns = round((ended.ru_utime + ended.ru_stime) * 1e9)
+        for pid in self._processes - {str(os.getpid())}:
+            with contextlib.suppress(OSError):
+                total_ns += time.clock_gettime_ns(~int(pid) << 3 | 2)  # the clock that clock_getcpuclockid names
+        # The second reading may be delayed by a neighbour, but no CPU time passes meanwhile.
+        return total_ns + time.process_time_ns() - time.thread_time_ns()
+
+    def queued_ns(self) -> dict[str, int]:
+        """For each of their threads, how long it has stood ready while others held its core."""
+        readings = {path: (read_text(path) or "").split() for path in self._schedstat_paths}
+        return {path: int(fields[1]) for path, fields in readings.items() if fields}
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:  # the process has ended, or there is no /proc
+        return []

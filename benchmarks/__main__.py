@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, fleet, gate, inference, regressions
+from benchmarks import commands, equal_work, fleet, gate, inference, regressions
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -19,6 +19,8 @@ BENCHMARKS = {
     "report": commands.report_scaling,
     "deploy": fleet.many_small_files,
     "fleet": fleet.many_targets,
+    "equal-work": equal_work.time_outside_invoke,
+    "ties": equal_work.ties,
     "gate": gate.error_rates,
     "regressions": regressions.every_kind,
     "resolution": gate.resolution,
@@ -30,6 +32,9 @@ BENCHMARKS = {
 @click.option("--photos", type=click.Path(exists=True, path_type=Path), help="By default the demo's drawn scenes.")
 @click.option("--labels", type=click.Path(exists=True, path_type=Path), help="Polarity labels; by default the demo's.")
 @click.option("--detector", type=click.Path(exists=True, path_type=Path), help="An SSD with TFLite's own operator.")
+@click.option(
+    "--classifier", "classifiers", multiple=True, type=click.Path(exists=True, path_type=Path), help="A float one."
+)
 @click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="Gates for each condition.")
 @click.option("--condition", "conditions", multiple=True, type=click.Choice(gate.CONDITIONS), default=gate.CONDITIONS)
 def main(names, **options):

@@ -19,13 +19,14 @@ SCALING = ("--mean", 127.5, "--std", 127.5)
 
 
 class Rig:
-    def __init__(self, folder, photos, labels, detector, trials, conditions):
+    def __init__(self, folder, photos, labels, detector, classifiers, trials, conditions):
         self.folder, self.trials, self.conditions = folder, trials, conditions
         self.ws = Workspace(folder / "workspace")
         self.ws.env["XDG_CACHE_HOME"] = str(folder / "cache")
         self.photos = (photos or REPOSITORY / "models/demo/images").resolve()
         self.labels = (labels or REPOSITORY / "models/demo/labels.csv").resolve()
         self.detector = detector and detector.resolve()
+        self.classifiers = [path.resolve() for path in classifiers]
 
     def photo_paths(self):
         return sorted(path for path in self.photos.iterdir() if path.suffix in (".jpg", ".png"))

@@ -71,6 +71,7 @@ def test_images_reach_every_type_and_layout_of_input(board):
         "cropped": ([1, 10, 10, 3], "float32", None, PLAIN_PIXELS | {"crop": 1}, pixels[None, :, 1:11]),
         "uint8": ([1, 10, 12, 3], "uint8", (1 / 128, 128), {}, (pixels[None] - 128.0) / 128),
         "int8": ([1, 10, 12, 3], "int8", (1 / 255, -128), {}, pixels[None] / 255),
+        "int8-ties": ([1, 10, 12, 3], "int8", (2 / 255, -1), {"mean": 127.5, "std": 127.5}, pixels[None] / 127.5 - 1),
         "int8-scaled": ([1, 10, 12, 3], "int8", (0.02, 3), scaling, scaled[None]),
         "int16": ([1, 10, 12, 3], "int16", (0.001, 0), scaling, scaled[None]),
         "raw-uint8": ([1, 10, 12, 3], "uint8", None, scaling, pixels[None]),
@@ -104,6 +105,13 @@ def test_photographs_as_people_have_them(board):
         "grey-alpha.png": (grey.convert("LA"), grey),
         "palette.png": (upright.quantize(4), upright),
         "deep.png": (Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), grey),
+        "deep.tif": (Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), grey),
+        "float to 1.tif": (Image.fromarray(np.asarray(grey).astype(np.float32) / 255), grey),
+        "float to 255.tif": (grey.convert("F"), grey),
+        "float to 65535.tif": (Image.fromarray(np.asarray(grey).astype(np.float32) * 257), grey),
+        "int to 255.tif": (grey.convert("I"), grey),
+        "int to 65535.tif": (Image.fromarray(np.asarray(grey).astype(np.int32) * 257), grey),
+        "int to 2^31.tif": (Image.fromarray(np.asarray(grey).astype(np.int32) << 23), grey),
     }
     for name, (saved, seen) in others.items():
         saved.save(folder / name)
@@ -144,12 +152,29 @@ def test_signatures_arrays_and_state(board):
     for value in (1, 2, 3):
         np.save(folder / f"steps/{value}.npy", [value])
     board.workload("state", models.recurrent(folder / "state.tflite").name, inputs="steps")
+    board.workload("resource", models.accumulator(folder / "resource.tflite").name, inputs="steps")
+    second = models.recurrent_second_signature(folder / "second.tflite").name
+    board.workload("second", second, inputs="steps", signature="step")
     board("predict", "--out", "out")
 
     def outputs(workload):
         return [answer["outputs"][0]["values"] for answer in board.answers(workload, folder="out")]
 
     assert (outputs("add"), outputs("multiply"), outputs("state")) == ([[8, 10]], [[15, 24]], [[1], [2], [3]])
+    assert (outputs("resource"), outputs("second")) == ([[11], [12], [13]], [[1], [2], [3]])
+
+
+def test_a_runtime_that_computes_garbage_fails_its_cell(board, runtime_target):
+    board.workload("dense", precisions={"int8-dynamic": models.dynamic_dense(board.root / "models/d.tflite").name})
+    if runtime_target["runtime"].startswith("ai-edge-litert"):
+        board("run", "--runs", 1)
+        return
+    for command in (["deploy"], ["predict"], ["gate", "--against", "."], ["run"]):
+        assert "computes d.tflite (in models/dense.toml) wrongly" in board(*command, expect=3).text
+    assert board.rows("latency.csv")[0]["int8-dynamic"] == "[failed]"
+    board.workload("dense", precisions={"int8-dynamic": "d.tflite"}, check_outputs=False)
+    board("predict", "--out", "out")
+    assert set(board.answers("dense", "int8-dynamic", "out")[0]["outputs"][0]["values"]) == {1}  # the bias alone
 
 
 def test_detectors_of_every_form_find_the_same_boxes(board):

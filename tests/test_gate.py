@@ -1,6 +1,5 @@
 """`harness gate` and `harness compare`. The differences in work are far larger than any noise."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ import pytest
 
 from recipes.networks import equal_layers
 from tests.support import models
+from tests.support.replay import replay
 from tests.support.servers import free_port
 
 WIDE = ("--threshold", "30%")
@@ -81,6 +81,9 @@ def test_new_vanished_and_failed_cells_are_reported(repository):
         ("renamed", "fp32"): "new",
         ("net", "fp32"): "vanished",
     }
+    assert (
+        verdicts(ws("gate", "--against", "main", "--model", "renamed", "--json", expect=3))["net", "fp32"] == "vanished"
+    )
     assert "1 new, 1 removed" in ws("gate", "--against", "main", "--allow-removed").out
     ws.workload("net", equal_layers(ws.root / "models/slower.tflite", 12).name)
     ws.workload("renamed", models.custom_operator(ws.root / "models/odd.tflite", "MyOp").name)
@@ -171,22 +174,6 @@ def test_a_faster_but_broken_model_fails_its_floors(colours):
     )
 
 
-def replay(ws, source, name, process_means_ms, change_record=lambda record: None):
-    """A copy of a real run with recorded timings, so that the verdict is known."""
-    folder = shutil.copytree(ws.root / source, ws.root / name)
-    rows = ws.rows("samples.csv", source)
-    for row in rows:
-        row["total_ms"] = row["invoke_ms"] = process_means_ms[int(row["process"]) - 1]
-    with open(folder / "samples.csv", "w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
-    record = ws.record(source) | {"id": name}
-    change_record(record)
-    (folder / "run.json").write_text(json.dumps(record))
-    return name
-
-
 def test_stored_runs_are_compared_by_the_spread_between_processes(tiny):
     tiny("run", "--out", "real")
     old = replay(tiny, "real", "old", [10, 10.02, 9.98])
@@ -210,6 +197,7 @@ def test_stored_runs_are_compared_by_the_spread_between_processes(tiny):
     [
         (lambda record: record["targets"]["local"]["device"].update(hardware="Pi 5"), "another device"),
         (lambda record: record["cells"][0].update(inputs_sha256="0"), "other inputs"),
+        (lambda record: record["cells"][0].update(pipeline="detect"), "another pipeline"),
     ],
 )
 def test_unlike_runs_are_refused_unless_asked(tiny, change, cause):

@@ -82,8 +82,7 @@ def test_the_page_works_offline_and_shows_only_what_it_has_data_for(colours, bro
     page = opened(browser, colours.latest / "report.html")
     assert sections() == ["latency", "distributions", "stages", "over-time", "devices"]
     assert "<script>" in page.inner_text("#latency") and not page.query_selector("script, img")
-    fp32, int8 = (float(row["mean_ms"]) for row in colours.rows("summary.csv")[:2])
-    assert f"{fp32 / int8:.2f}\N{MULTIPLICATION SIGN}" in page.inner_text("#latency")
+    assert "against fp32: no clear difference (too few processes)" in page.inner_text("#latency")
 
     colours("evaluate", *options)
     colours("gate", "--against", ".", "--threshold", "900%", "--target", "<script>", "--out", "gated")
@@ -91,6 +90,5 @@ def test_the_page_works_offline_and_shows_only_what_it_has_data_for(colours, bro
     colours("report", "timed", "gated", "--html")
     page = opened(browser, colours.root / "timed/report.html")
     assert sections() == ["gate", "latency", "accuracy", "distributions", "stages", "over-time", "history", "devices"]
-    fastest = min(colours.rows("summary.csv", "timed")[:2], key=lambda row: float(row["mean_ms"]))["precision"]
-    assert f"99% or more: {fastest}," in page.inner_text("#accuracy article")
+    assert "99% or more: no clear difference between fp32 and int8" in page.inner_text("#accuracy article")
     assert not page.query_selector("script, img")

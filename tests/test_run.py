@@ -51,7 +51,7 @@ def test_two_servers_give_a_table_that_follows_from_the_samples(colours, sshd, s
     colours.target("one", **sshd.settings())
     colours.target("two", **stoppable(Sshd(tmp_path / "second")).settings())
     colours("deploy", "--precisions", "fp32,fp16,int8")
-    outcome = colours("run", "--precisions", "fp32,fp16,int8")
+    outcome = colours("run", "--precisions", "fp32,fp16,int8", "--processes", 3)
 
     table = colours.rows("latency.csv")
     assert list(table[0]) == ["workload", "device", "fp32", "fp16", "int8", "hardware", "runtime"]

@@ -24,6 +24,10 @@ _WORST_FIRST: tuple[Verdict, ...] = (
     "removed",
 )
 UNDECIDED: tuple[Verdict, ...] = ("failed", "vanished", "inconclusive")
+_NOTHING_COMPARED = (
+    "Nothing was compared, since the baseline has none of these cells. If it was renamed, gate its model "
+    "against the old file. If it is new, pass --allow-new."
+)
 
 
 class Change(msgspec.Struct):
@@ -115,16 +119,13 @@ class GateResult(msgspec.Struct, kw_only=True):
     notes: list[str] = []
 
     def conclude(self, *, allow_new: bool) -> None:
-        verdicts = {cell.verdict for cell in self.cells}
-        self.verdict = worst(verdicts)
+        if all(cell.verdict == "new" for cell in self.cells) and not allow_new:
+            for cell in self.cells:
+                cell.verdict = "inconclusive"
+                cell.details.append(_NOTHING_COMPARED)
+        self.verdict = worst(cell.verdict for cell in self.cells)
         totals = [change for cell in self.cells for change in cell.changes if change.metric == END_TO_END]
-        if verdicts == {"new"} and not allow_new:
-            self.verdict = "inconclusive"
-            self.notes.append(
-                "Nothing was compared: the baseline has none of these cells. If one was renamed, gate its model "
-                "against the old file. If they are all new, pass --allow-new."
-            )
-        elif self.verdict in ("new", "removed") or (
+        if self.verdict in ("new", "removed") or (
             self.verdict == "faster" and any(change.interval.low > 0 for change in totals)
         ):
             self.verdict = "pass"

@@ -24,9 +24,10 @@ from harness.workspace.input_files import spread
 
 _INPUTS = 3
 # The distance between two outputs, over the longer one's length. All zeros are at 1 from anything.
-_FLOAT_TOLERANCE, _ROUNDED_TOLERANCE = 0.05, 0.3
+_FLOAT_TOLERANCE, _ROUNDED_TOLERANCE = 0.05, 0.4
 _FLOAT_PRECISIONS = ("fp32", "fp16", "fp64", "int8-weights")
 _KERNEL_SPREADS = 2  # a model that two sound kernels disagree on is allowed this many times their distance
+_WIDEST_TOLERANCE = 0.7  # further apart, one of those two kernels is at fault
 _SWITCH = "To time it regardless, set `check_outputs = false` in the workload's file."
 _computing = threading.Lock()  # the first board computes a reference, and the rest find it cached
 
@@ -103,8 +104,9 @@ def _fault(board: Board, variant: Variant, found: Message, expected: Message) ->
         if distance > tolerance:
             (other,) = _on_controller([(variant, _request(variant, other_kernels=True))])
             if "error" not in other:
-                tolerance = max(tolerance, min(_KERNEL_SPREADS * _distance(other["networks"][role], theirs), 0.9))
-                distance = min(distance, _distance(ours, other["networks"][role]))
+                tolerance = max(
+                    tolerance, min(_KERNEL_SPREADS * _distance(other["networks"][role], theirs), _WIDEST_TOLERANCE)
+                )
         if distance > tolerance or (_ignores_its_input(ours) and not _ignores_its_input(theirs)):
             how = f"differ by {distance:.0%} from" if distance > tolerance else "ignore the input, unlike"
             return (

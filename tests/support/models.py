@@ -86,12 +86,16 @@ def two_signatures(path):
     return graph.save(path)
 
 
-def recurrent(path):
+def _recurrent_layer(graph):
     """Its state adds up every input that it has seen."""
-    graph = GraphBuilder()
     one, state = graph.constant([[1]]), graph.tensor([1, 1], variable=True)
     inputs = [graph.input([1, 1]), one, one, graph.constant([0]), state]
-    return graph.save(path, [graph.apply("RNN", inputs, [1, 1], schema.RNNOptionsT())])
+    return graph.apply("RNN", inputs, [1, 1], schema.RNNOptionsT())
+
+
+def recurrent(path):
+    graph = GraphBuilder()
+    return graph.save(path, [_recurrent_layer(graph)])
 
 
 def custom_operator(path, name):
@@ -110,3 +114,48 @@ def colour_images(folder, count=3):
     for number in range(count):
         plain_image(folder / f"{number:03}.png", (RED, GREEN, BLUE)[number % 3], (40 + number, 30))
     return folder
+
+
+def accumulator(path):
+    """Its resource variable starts at 10, and adds up every input that it has seen."""
+    graph = GraphBuilder()
+
+    def handle():
+        return graph.apply("VAR_HANDLE", [], [], schema.VarHandleOptionsT(container="", sharedName="sum"), "resource")
+
+    source = graph.input([1, 1])
+    graph.operator("CALL_ONCE", [], [], schema.CallOnceOptionsT(initSubgraphIndex=1))
+    variable = handle()
+    total = graph.apply("ADD", [graph.apply("READ_VARIABLE", [variable], [1, 1]), source], [1, 1])
+    graph.operator("ASSIGN_VARIABLE", [variable, total], [])
+    graph.finish_subgraph([graph.apply("MUL", [total, graph.constant([[1]])], [1, 1])])
+    graph.begin_subgraph()
+    graph.operator("ASSIGN_VARIABLE", [handle(), graph.constant([[10]])], [])
+    graph.finish_subgraph([])
+    return graph.save(path)
+
+
+def recurrent_second_signature(path):
+    graph = GraphBuilder()
+    graph.finish_subgraph([graph.apply("ABS", [graph.input([1, 1])], [1, 1])], "other")
+    graph.begin_subgraph()
+    graph.finish_subgraph([_recurrent_layer(graph)], "step")
+    return graph.save(path)
+
+
+def regressor(path, shape, factor=1.0, outputs=4):
+    """Its outputs are `factor` times 1, 2, 3... times the input's mean."""
+    graph = GraphBuilder()
+    flat = graph.apply("RESHAPE", [graph.input(shape), graph.constant([1, -1], "int32")], [1, int(np.prod(shape))])
+    weights = np.arange(1, outputs + 1)[:, None] * np.full(np.prod(shape), factor / np.prod(shape))
+    return graph.save(path, [graph.dense(flat, weights, np.zeros(outputs))])
+
+
+def dynamic_dense(path):
+    """Dynamic-range weights with a scale for each channel, for which tflite-runtime 2.14 and older give zeros."""
+    graph, random = GraphBuilder(), np.random.default_rng(0)
+    weights = graph.constant(random.integers(-127, 128, (16, 64)), "int8")
+    scales = random.uniform(0.01, 0.02, 16).tolist()
+    graph.subgraph.tensors[weights].quantization = schema.QuantizationParametersT(scale=scales, zeroPoint=[0] * 16)
+    inputs = [graph.input([1, 64]), weights, graph.constant(np.ones(16))]
+    return graph.save(path, [graph.apply("FULLY_CONNECTED", inputs, [1, 16], schema.FullyConnectedOptionsT())])

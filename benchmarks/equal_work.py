@@ -1,0 +1,59 @@
+"""Whether the table reads equal work as equal, and a true difference as one."""
+
+import itertools
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.gate import model_of_10_ms, tally
+from benchmarks.rig import SCALING, seconds
+from recipes.networks import equal_layers
+
+_PRECISIONS = ("fp32", "fp16", "int8-weights", "int8")
+_PROCESSES = 12
+_TIE_TRIALS = 20
+
+
+def time_outside_invoke(rig):
+    """Decoding and preprocessing are the same work in every precision."""
+    long_path = rig.folder / ("a-long-folder-name-" * 5)
+    long_path.mkdir()
+    (long_path / "python").symlink_to(sys.prefix)
+    rig.ws.target("short", workdir=rig.folder / "w")
+    rig.ws.target("long", workdir=long_path / "work", python=long_path / "python/bin" / Path(sys.executable).name)
+    image_sets = {
+        "labelled": (rig.labels.parent / "images", 90),
+        "photos": (rig.photos, 30),
+        "12 MP": (rig.enlarged_photos(2), 4),
+    }
+    models = rig.classifiers or [rig.mobilenet(2), rig.mobilenet()]
+    for model, (name, (images, runs)), target in itertools.product(models, image_sets.items(), ("short", "long")):
+        options = ["--precisions", ",".join(_PRECISIONS), "--runs", runs * _PROCESSES, "--processes", _PROCESSES]
+        rig.ws("run", model, "--images", images, *SCALING, "--target", target, *options)
+        samples = pd.DataFrame(rig.ws.rows("samples.csv")).query("spoiled == ''")
+        outside_ms = samples.total_ms.astype(float) - samples.invoke_ms.astype(float)
+        typical_ms = outside_ms.groupby([samples.precision, samples.input]).median().groupby("precision").mean()
+        changes = [f"{each} {typical_ms[each] / typical_ms['fp32'] - 1:+.1%}" for each in _PRECISIONS[1:]]
+        yield model.stem, name, f"{target} path", f"fp32 {typical_ms['fp32']:.2f} ms", *changes
+
+
+def ties(rig):
+    """Default runs of one file under two labels, and of a file with a tenth more layers."""
+    models = rig.ws.root / "models"
+    shutil.copyfile(model_of_10_ms(rig), models / "50.tflite")
+    equal_layers(models / "55.tflite", 55)
+    for name, other in (("one file, two labels", "50.tflite"), ("10% more work", "55.tflite")):
+        rig.ws.workload("pair", precisions={"first": "50.tflite", "second": other})
+        calls, times_s = [], []
+        for _ in range(min(rig.trials, _TIE_TRIALS)):
+            times_s.append(seconds(lambda: calls.append(_call(rig))))
+        yield name, tally(calls), f"median {statistics.median(times_s):.1f} s, longest {max(times_s):.1f} s"
+
+
+def _call(rig):
+    if "no clear difference" in rig.ws("run").out:
+        return "no clear difference"
+    return "slower" if float(rig.ws.rows("summary.csv")[1]["speedup"]) < 1 else "faster"

@@ -4,12 +4,13 @@ import itertools
 import shutil
 import statistics
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.gate import model_of_10_ms, tally
-from benchmarks.rig import SCALING, seconds
+from benchmarks.rig import SCALING
 from recipes.networks import equal_layers
 
 _PRECISIONS = ("fp32", "fp16", "int8-weights", "int8")
@@ -47,13 +48,12 @@ def ties(rig):
     equal_layers(models / "55.tflite", 55)
     for name, other in (("one file, two labels", "50.tflite"), ("10% more work", "55.tflite")):
         rig.ws.workload("pair", precisions={"first": "50.tflite", "second": other})
-        calls, times_s = [], []
-        for _ in range(min(rig.trials, _TIE_TRIALS)):
-            times_s.append(seconds(lambda: calls.append(_call(rig))))
+        calls, times_s = zip(*(_timed_call(rig) for _ in range(min(rig.trials, _TIE_TRIALS))), strict=True)
         yield name, tally(calls), f"median {statistics.median(times_s):.1f} s, longest {max(times_s):.1f} s"
 
 
-def _call(rig):
-    if "no clear difference" in rig.ws("run").out:
-        return "no clear difference"
-    return "slower" if float(rig.ws.rows("summary.csv")[1]["speedup"]) < 1 else "faster"
+def _timed_call(rig):
+    start_s = time.perf_counter()
+    is_tie = "no clear difference" in rig.ws("run").out
+    is_slower = float(rig.ws.rows("summary.csv")[1]["speedup"]) < 1
+    return "no clear difference" if is_tie else "slower" if is_slower else "faster", time.perf_counter() - start_s

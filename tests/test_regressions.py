@@ -39,7 +39,7 @@ def test_a_slower_pipeline_is_a_regression_of_the_end_to_end_time_alone(net, set
 def test_a_helper_that_is_not_waited_for_counts_too(net):
     changeable(net, background_ms=8)
     total, _ = gate(net, expect=1)["changes"]
-    assert total["verdict"] == "regression" and total["new"] - total["old"] > 4
+    assert total["verdict"] == "regression" and total["change"] > 0.3
 
 
 def test_a_pass_says_how_much_was_watched_and_stores_both_clocks(net):

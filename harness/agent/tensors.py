@@ -75,22 +75,26 @@ class ImageEncoder:
         self._tensor = tensor
         self._table: list[int] = []
         self._is_8_bit = self._dtype.itemsize == 1
-        if spec["mean"] is None:
+        if spec["mean"] is None or spec["std"] is None:
+            return
+        if self._is_8_bit and self._spans_whole_range(spec["mean"], spec["std"]):
             return
         mean, std = (np.resize(np.array(part, np.float32), spec["channels"]) for part in (spec["mean"], spec["std"]))
         if self._is_8_bit:
             values = (np.arange(256, dtype=np.float32) - mean[:, None]) / std[:, None]
-            if not self._spans_whole_range(values):
-                self._table = quantize(values, tensor).view(np.uint8).ravel().tolist()
+            self._table = quantize(values, tensor).view(np.uint8).ravel().tolist()
         else:
             # A whole row of factors: numpy is slow at broadcasting over three channels.
             self._mean_row, self._factor_row = np.tile(mean, spec["width"]), np.tile(1 / std, spec["width"])
 
-    def _spans_whole_range(self, values: NDArray[Any]) -> bool:
-        """Whether the 256 pixel values round to the tensor's 256 levels, one each, so that no table is needed."""
-        levels = np.arange(256) + np.iinfo(self._dtype).min
-        exact = values / self._tensor["scale"] + self._tensor["zero_point"]
-        return bool(np.abs(exact - levels).max() <= 0.5001)
+    def _spans_whole_range(self, means: list[float], stds: list[float]) -> bool:
+        """Whether the 256 pixel values round to the tensor's 256 levels, one each, so that no table is needed.
+
+        It avoids numpy, whose code would be paged in here and counted as the model's memory.
+        """
+        scale, offset = self._tensor["scale"], self._tensor["zero_point"] + 128 * (self._dtype.kind == "i")
+        ends = ((pixel, mean, std) for pixel in (0, 255) for mean in means for std in stds)
+        return all(abs((pixel - mean) / std / scale + offset - pixel) <= 0.5001 for pixel, mean, std in ends)
 
     def encode(self, image: Image) -> NDArray[Any]:
         spec = self._spec

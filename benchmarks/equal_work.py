@@ -1,7 +1,6 @@
 """Whether the table reads equal work as equal, and a true difference as one."""
 
 import itertools
-import shutil
 import statistics
 import sys
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.gate import model_of_10_ms, tally
+from benchmarks.gate import tally
 from benchmarks.rig import SCALING
 from recipes.networks import equal_layers
 
@@ -43,9 +42,8 @@ def time_outside_invoke(rig):
 
 def ties(rig):
     """Default runs of one file under two labels, and of a file with a tenth more layers."""
-    models = rig.ws.root / "models"
-    shutil.copyfile(model_of_10_ms(rig), models / "50.tflite")
-    equal_layers(models / "55.tflite", 55)
+    for layers in (50, 55):
+        equal_layers(rig.ws.root / f"models/{layers}.tflite", layers)
     for name, other in (("one file, two labels", "50.tflite"), ("10% more work", "55.tflite")):
         rig.ws.workload("pair", precisions={"first": "50.tflite", "second": other})
         calls, times_s = zip(*(_timed_call(rig) for _ in range(min(rig.trials, _TIE_TRIALS))), strict=True)

@@ -6,6 +6,7 @@ change: one recording then serves each rule's own order, and every size of chang
 """
 
 import contextlib
+import functools
 import math
 import os
 import statistics
@@ -55,9 +56,17 @@ def under(condition):
             neighbour.kill()
 
 
+@functools.cache
 def _model(rig, layers):
-    path = rig.ws.root / f"{layers}.tflite"
-    return path if path.exists() else equal_layers(path, layers, side=32 if layers < 100 else 23)  # about 10 ms
+    """Sized so that the baseline, of 50 or 100 layers, takes 10 ms on this machine."""
+    work = 10 / _probe_ms(rig) * _LAYERS / round(layers, -1)
+    return equal_layers(rig.ws.root / f"{layers}.tflite", layers, side=round(32 * math.sqrt(work)))
+
+
+@functools.cache
+def _probe_ms(rig):
+    rig.ws("run", equal_layers(rig.ws.root / "probe.tflite", _LAYERS, side=32))
+    return rig.summary("median_ms")
 
 
 def model_of_10_ms(rig):
@@ -132,6 +141,8 @@ def _smallest_reliable_change(rule, recordings):
 
 
 def error_rates(rig):
+    rig.ws("run", model_of_10_ms(rig))
+    yield "the baseline", f"{rig.summary('median_ms'):.1f} ms"
     for condition in rig.conditions:
         same, slower, recordings = [], [], []
         with under(condition):
@@ -157,6 +168,7 @@ def error_rates(rig):
 
 def resolution(rig):
     """Real gates on a change of 1%, at a threshold of half of it."""
+    _probe_ms(rig)  # before any neighbour
     for condition in rig.conditions:
         with under(condition):
             trials = [_gate(rig, 100, layers, 0.005) for _ in range(rig.trials) for layers in (100, 101)]

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.rig import SCALING, medians, peak_mb, seconds
-from harness.workspace.labels import POLARITY_CLASSES, read_labels
+from harness.datasets.labels import POLARITY_CLASSES, read_labels
 from recipes.networks import doubler
 from tests.support.servers import LOOPBACK, Sshd
 

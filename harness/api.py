@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from harness.deploy.observer import Observer
+from harness.analysis.summary import SUMMARY_COLUMNS, summarize
+from harness.commands.run import RunSettings, start_run
 from harness.errors import HarnessError, MeasureError, UsageError
-from harness.measure.run import RunSettings, start_run
-from harness.results.csv_log import TEXT_COLUMNS, read_chunks
-from harness.results.layout import ACCURACY_FILE, SAMPLES_FILE
-from harness.results.remarks import problems, remarks
-from harness.results.run import LATEST, Run, find_run
-from harness.results.summary import SUMMARY_COLUMNS, summarize
+from harness.observer import Observer
+from harness.render.remarks import problems, remarks
+from harness.store.csv_log import TEXT_COLUMNS, read_chunks
+from harness.store.layout import ACCURACY_FILE, SAMPLES_FILE
+from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 from harness.workspace.selection import Selection
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import tomlkit
 
-from harness.deploy.observer import Observer
-from harness.measure.prepare import prepare_variants
+from harness.observer import Observer
+from harness.plan.prepare import prepare_variants
 from harness.training.scenes import write_scenes
 from harness.workspace.workload import read_workload
 

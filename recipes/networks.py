@@ -68,4 +68,4 @@ def mobilenet_v1(path: Path, images: np.ndarray, width: float = 1.0, classes: in
 
 
 if __name__ == "__main__":
-    doubler(Path(__file__).parent.parent / "harness/agent/doubler.tflite")
+    doubler(Path(__file__).parent.parent / "harness/agent/worker/doubler.tflite")

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness.deploy.wheels import download_wheels
+from harness.boards.wheels import download_wheels
 from tests.support import arm
 from tests.support.pythons import python_3_9
 from tests.support.sandbox import HOME, PREFIX, inside, write_script

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.agent import cpus
 from harness.agent.frames import AgentError
-from harness.agent.sensors import Sensors
-from harness.agent.watch import Watch
-from harness.deploy.runtime_choice import choose_runtime, is_as_good
+from harness.agent.server import cpus
+from harness.agent.server.sensors import Sensors
+from harness.agent.server.watch import Watch
+from harness.boards.runtime_choice import choose_runtime, is_as_good
 from harness.errors import MeasureError
 from tests.support import arm
 

@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert.tools import flatbuffer_utils
 from PIL import Image
 
-from harness.agent.images import open_image
+from harness.agent.inference.images import open_image
 from recipes.graph import GraphBuilder
 from recipes.networks import doubler, equal_layers, mobilenet_v1
 from tests.support import models

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.datasets.labels import POLARITY_CLASSES, read_labels
 from harness.errors import UsageError
-from harness.workspace.labels import POLARITY_CLASSES, read_labels
 
 
 def labelled(folder, text, images=("a.jpg", "b c.jpg"), classes=POLARITY_CLASSES, **options):

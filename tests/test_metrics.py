@@ -12,10 +12,10 @@ from scipy import stats
 from sklearn import metrics as sklearn_metrics
 
 from harness.agent.pipelines import fusion
-from harness.evaluate.detection import Detection, Truth, score_detections
-from harness.evaluate.metrics import class_metrics, wilson_interval
-from harness.evaluate.regression_fusion import predict_out_of_fold
-from harness.evaluate.scoring import ranking_rows
+from harness.analysis.class_scores import class_metrics, wilson_interval
+from harness.analysis.detection_scores import Detection, Truth, score_detections
+from harness.analysis.scoring import ranking_rows
+from harness.pipelines.regression_fusion import predict_out_of_fold
 
 
 def test_the_papers_example_is_negative():

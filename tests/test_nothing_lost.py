@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import api
-from harness.results.csv_log import CsvLog, read_chunks, read_rows
-from harness.results.record import CellKey
+from harness.store.csv_log import CsvLog, read_chunks, read_rows
+from harness.store.record import CellKey
 from tests.support import models
 
 

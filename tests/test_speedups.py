@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from harness.results.record import CellRecord, RunRecord
-from harness.results.run import Run
-from harness.results.samples import Samples
-from harness.results.speedups import LOOKS, speedup
+from harness.analysis.speedups import LOOKS, speedup
+from harness.store.record import CellRecord, RunRecord
+from harness.store.run import Run
+from harness.store.samples import Samples
 from recipes.networks import equal_layers
 from tests.support import models
 from tests.support.replay import replay

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.gate.intervals import Interval, Round, paired_change, round_of, unpaired_change
-from harness.gate.sequence import PairedSequence
-from harness.gate.verdicts import ERROR_RATE, judge, worst
-from harness.results.tables import mean_and_std
+from harness.analysis.intervals import Interval, Round, paired_change, round_of, unpaired_change
+from harness.analysis.sequence import PairedSequence
+from harness.analysis.verdicts import ERROR_RATE, judge, worst
+from harness.render.tables import mean_and_std
 from harness.workspace.limits import Limits
 
 INPUTS, WARM_UP_CALLS, PAIR_S = 30, 4, 0.021

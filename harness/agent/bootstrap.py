@@ -76,7 +76,7 @@ def main(workdir: str, digest: str, archive_bytes: str) -> None:
     except OSError as error:
         return tell(unwritable=error.strerror)
     sys.path[0] = folder
-    from harness.agent.server import serve
+    from harness.agent.server.main import serve
 
     tell(ready=True)
     return serve(store, folder)

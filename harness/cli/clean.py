@@ -17,8 +17,8 @@ def command(targets: tuple[str, ...]) -> ExitCode:
     Example:
       harness clean --target pi4
     """
+    from harness.boards.fleet import Board, check_ssh_settings, on_each_target
     from harness.cli.progress import Terminal
-    from harness.deploy.fleet import Board, check_ssh_settings, on_each_target
 
     chosen = options.workspace().targets(targets)
     check_ssh_settings(chosen)

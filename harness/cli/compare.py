@@ -25,11 +25,11 @@ def command(old: str, new: str, out: Path | None, as_json: bool, **given: Any) -
     Example:
       harness compare results/before latest
     """
+    from harness.analysis.compare import compare_runs
     from harness.cli.show_gate import show_gate
-    from harness.gate.compare import compare_runs
-    from harness.gate.formats import write_outputs
-    from harness.results.run import Run, find_run
-    from harness.results.writer import RunWriter
+    from harness.render.verdicts import write_outputs
+    from harness.store.run import Run, find_run
+    from harness.store.writer import RunWriter
     from harness.workspace.limits import read_limits
 
     allowed = options.allowed(given)

@@ -23,10 +23,10 @@ def command(yes: bool, as_json: bool, **chosen: Any) -> ExitCode:
       harness deploy
       harness deploy --target pi4 --yes
     """
+    from harness.boards.fleet import check_ssh_settings
     from harness.cli.progress import Terminal
-    from harness.deploy.fleet import check_ssh_settings
-    from harness.measure.prepare import prepare_for_timing
-    from harness.measure.proof import deploy_and_prove
+    from harness.commands.deploy import deploy_and_prove
+    from harness.plan.prepare import prepare_for_timing
     from harness.workspace.selection import select_workloads
 
     workspace, selection = options.workspace(), options.selection(chosen)

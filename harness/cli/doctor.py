@@ -17,10 +17,10 @@ def command(targets: tuple[str, ...], yes: bool, as_json: bool) -> ExitCode:
     Example:
       harness doctor --target ssh://pi@raspberrypi.local
     """
+    from harness.boards.fleet import check_ssh_settings
     from harness.cli.progress import Terminal
-    from harness.deploy.fleet import check_ssh_settings
-    from harness.measure.checkup import check_targets
-    from harness.results.facts import fact_rows
+    from harness.commands.doctor import check_targets
+    from harness.render.facts import fact_rows
 
     chosen = options.workspace().targets(targets)
     check_ssh_settings(chosen)

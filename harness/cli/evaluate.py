@@ -29,9 +29,9 @@ def command(out: Path | None, yes: bool, as_json: bool, **chosen: Any) -> ExitCo
     """
     from harness.cli.progress import Terminal
     from harness.cli.show_run import show_problems
-    from harness.evaluate.evaluation import evaluate
-    from harness.results.accuracy_table import accuracy_table
-    from harness.results.remarks import remarks
+    from harness.commands.evaluate import evaluate
+    from harness.render.accuracy_table import accuracy_table
+    from harness.render.remarks import remarks
 
     with Terminal(may_install=yes) as terminal:
         evaluation = evaluate(options.workspace(), options.selection(chosen), out, terminal, "evaluate")

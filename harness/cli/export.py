@@ -24,8 +24,8 @@ def command(name: str, tool: str, out: Path | None) -> ExitCode:
     from harness.cli.show_run import show_problems
     from harness.errors import UsageError
     from harness.files import require_replaceable, write_atomically
-    from harness.gate import exports
-    from harness.results.run import Run, find_run
+    from harness.render import exports
+    from harness.store.run import Run, find_run
 
     run = Run(find_run(name, options.workspace().results_dir))
     if not run.has_timings:

@@ -43,7 +43,7 @@ def command(
     """
     from harness.cli.progress import Terminal
     from harness.cli.show_gate import show_gate
-    from harness.measure.gating import GateSettings, run_gate
+    from harness.commands.gate import GateSettings, run_gate
     from harness.workspace.limits import read_limits
 
     keys = ("threshold", "memory_threshold", "load_threshold", "time_budget", "min_accuracy", "min_agreement")

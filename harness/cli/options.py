@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from harness.gate.likeness import Allowed
+    from harness.store.fingerprint import Allowed
     from harness.workspace.folder import Workspace
     from harness.workspace.selection import Selection
 
@@ -108,7 +108,7 @@ def workspace() -> "Workspace":
 
 def allowed(chosen: dict[str, Any]) -> "Allowed":
     """Takes its options out of `chosen`."""
-    from harness.gate.likeness import Allowed
+    from harness.store.fingerprint import Allowed
 
     return Allowed(*(chosen.pop(f"allow_{name}") for name in Allowed._fields))
 

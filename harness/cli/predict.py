@@ -29,8 +29,8 @@ def command(no_pictures: bool, out: Path | None, yes: bool, as_json: bool, **cho
     """
     from harness.cli.progress import Terminal
     from harness.cli.show_run import show_problems
-    from harness.evaluate.evaluation import PREDICTION_COLUMNS, evaluate
-    from harness.report.pictures import write_pictures
+    from harness.commands.evaluate import PREDICTION_COLUMNS, evaluate
+    from harness.render.pictures import write_pictures
 
     with Terminal(may_install=yes) as terminal:
         evaluation = evaluate(options.workspace(), options.selection(chosen), out, terminal, "predict")

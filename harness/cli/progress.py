@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import output
-from harness.deploy.observer import Observer
+from harness.observer import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -31,7 +31,7 @@ def command(out: Path, force: bool, as_json: bool, **chosen: Any) -> None:
       harness quantize model.tflite --images photos --mean 127.5 --std 127.5
     """
     from harness.cli.progress import Terminal
-    from harness.evaluate.quantizing import write_quantized
+    from harness.commands.quantize import write_quantized
 
     with Terminal() as terminal:
         products = write_quantized(options.workspace(), options.selection(chosen), out, terminal, force=force)

@@ -26,7 +26,7 @@ def command(names: tuple[str, ...], out: Path | None, as_json: bool, **forms: bo
       harness report pi-run phone-run --out merged --markdown
     """
     from harness.cli.show_run import show_problems, show_run
-    from harness.report.building import build_report
+    from harness.commands.report import build_report
 
     report = build_report(options.workspace(), names, out, [form for form, wanted in forms.items() if wanted])
     for text in [*report.run.record.notes, *report.notes]:

@@ -47,8 +47,8 @@ def command(
     """
     from harness.cli.progress import Terminal
     from harness.cli.show_run import show_run
-    from harness.measure.run import RunSettings, resume_run, start_run
-    from harness.results.run import LATEST, find_run
+    from harness.commands.run import RunSettings, resume_run, start_run
+    from harness.store.run import LATEST, find_run
     from harness.workspace.quantities import parse_duration_s
 
     workspace = options.workspace()

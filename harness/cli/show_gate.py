@@ -4,22 +4,22 @@ from pathlib import Path
 
 import msgspec
 
+from harness.analysis.verdicts import UNDECIDED, GateResult
 from harness.cli.output import ExitCode, note, print_json, print_table, say
-from harness.gate import formats
-from harness.gate.verdicts import UNDECIDED, GateResult
+from harness.render import verdicts
 
 
 def show_gate(result: GateResult, folder: Path, *, as_json: bool) -> ExitCode:
     if as_json:
         print_json(msgspec.to_builtins(result) | {"folder": folder})
     else:
-        print_table(*formats.verdict_table(result))
-        for remark in formats.remarks(result):
+        print_table(*verdicts.verdict_table(result))
+        for remark in verdicts.remarks(result):
             say(remark)
         say(f"Results: {folder}")
-        say(formats.headline(result))
+        say(verdicts.headline(result))
     try:
-        formats.append_step_summary(result)
+        verdicts.append_step_summary(result)
     except OSError as error:  # the verdict must still decide the exit code
         note(f"Cannot write GITHUB_STEP_SUMMARY: {error.strerror}.")
     if result.verdict == "regression":

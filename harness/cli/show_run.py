@@ -1,10 +1,10 @@
 """A run's tables, remarks and problems, on the terminal."""
 
+from harness.analysis.summary import summarize
 from harness.cli.output import ExitCode, complain, note, print_json, print_table, say
-from harness.results.remarks import problems, remarks
-from harness.results.run import Run
-from harness.results.summary import summarize
-from harness.results.tables import speedup_table, wide_table
+from harness.render.remarks import problems, remarks
+from harness.render.tables import speedup_table, wide_table
+from harness.store.run import Run
 
 
 def show_run(run: Run, *, as_json: bool) -> ExitCode:

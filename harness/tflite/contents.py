@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from harness.agent.explain import EDGE_TPU_CURE, FLEX_CURE
+from harness.agent.cures import EDGE_TPU_CURE, FLEX_CURE
 from harness.tflite.graph import Graph, Operator, Subgraph, Tensor
 from harness.tflite.metadata import input_scaling
 

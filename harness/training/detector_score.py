@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from harness.evaluate.detection import Detection, Truth, score_detections
+from harness.analysis.detection_scores import Detection, Truth, score_detections
 from harness.training.samples import Sample
 
 BOOTSTRAP_RESAMPLES = 100

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.agent.pipelines.fusion import size_cluster
+from harness.datasets.inputs import file_inputs
 from harness.errors import UsageError
-from harness.measure.rehearsal import rehearse
-from harness.measure.sources import file_inputs
-from harness.measure.variants import build_variant, load_models, require_scaling
+from harness.plan.local_run import rehearse
+from harness.plan.variants import build_variant, load_models, require_scaling
 from harness.training.draft import Draft, Exported
 from harness.training.progress import Report, with_progress
 from harness.training.samples import Sample

@@ -6,12 +6,12 @@ from pathlib import Path
 from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 
-from harness.agent.images import crop_box, open_image
+from harness.agent.inference.images import crop_box, open_image
+from harness.datasets.coco import Box, read_coco
+from harness.datasets.labels import read_labels
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.training.progress import Report
-from harness.workspace.coco import Box, read_coco
-from harness.workspace.labels import read_labels
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from random import Random
 import torch
 from PIL import Image, ImageOps
 
-from harness.agent.images import crop_box
+from harness.agent.inference.images import crop_box
+from harness.datasets.coco import Box
 from harness.training.samples import Sample
-from harness.workspace.coco import Box
 
 SMALLEST_CROP_SIDE = 0.6
 LEAST_VISIBLE_AREA = 0.3  # a box that a crop cuts down further is no longer an object

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.datasets.input_files import printable
 from harness.errors import UsageError
-from harness.workspace.input_files import printable
 from harness.workspace.limits import Limits, read_workload_limits
 from harness.workspace.reading import normal_key, read_toml, suggest
 from harness.workspace.target import LOCAL, Target, read_target, target_from_url

@@ -7,9 +7,9 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+from harness.datasets.input_files import printable
 from harness.errors import UsageError
 from harness.workspace.folder import Workspace, is_settings_file
-from harness.workspace.input_files import printable
 from harness.workspace.workload import ModelFile, Workload, read_workload
 
 _GIT_TIMEOUT_S = 600

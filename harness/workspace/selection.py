@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from harness.agent.spec import SINGLE_ROLE
+from harness.agent.job import SINGLE_ROLE
+from harness.datasets.input_files import printable
 from harness.errors import UsageError
 from harness.workspace.folder import Workspace
-from harness.workspace.input_files import printable
 from harness.workspace.quantities import parse_shape
 from harness.workspace.reading import Count, convert, suggest
 from harness.workspace.workload import DERIVABLE, InputSettings, ModelFile, Workload, normal_precision

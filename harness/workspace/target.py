@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from harness.datasets.input_files import printable
 from harness.errors import UsageError
-from harness.workspace.input_files import printable
 from harness.workspace.limits import Limits, read_limits
 from harness.workspace.reading import MAX_TOML_MB, Positive, Table, convert, normal_key, read_text, read_toml, resolve
 

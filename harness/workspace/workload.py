@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from harness.agent.spec import SINGLE_ROLE
+from harness.agent.job import SINGLE_ROLE
+from harness.datasets.input_files import printable
 from harness.errors import UsageError
-from harness.workspace.input_files import printable
 from harness.workspace.limits import WorkloadLimits, read_workload_limits
 from harness.workspace.reading import (
     Count,

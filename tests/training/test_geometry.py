@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from harness.agent.images import crop_box
+from harness.agent.inference.images import crop_box
 from harness.agent.pipelines.boxes import decode_ssd
 from harness.training.detector import match_anchors
 from harness.training.networks.anchors import BOX_SCALES, make_anchors

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.agent import images
-from harness.agent.network import Network
-from harness.agent.spec import Job
-from harness.agent.stopwatch import Stopwatch
+from harness.agent.inference import images
+from harness.agent.inference.network import Network
+from harness.agent.inference.stopwatch import Stopwatch
+from harness.agent.job import Job
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

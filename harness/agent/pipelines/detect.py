@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.agent.network import Network
+from harness.agent.inference.network import Network
+from harness.agent.inference.tensors import softmax
 from harness.agent.pipelines.base import Pipeline
 from harness.agent.pipelines.boxes import decode_ssd, suppress
-from harness.agent.tensors import softmax
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from harness.agent.images import crop_box
-from harness.agent.network import Network
+from harness.agent.inference.images import crop_box
+from harness.agent.inference.network import Network
 from harness.agent.pipelines import fusion
 from harness.agent.pipelines.base import Pipeline
 from harness.agent.pipelines.detect import Detector

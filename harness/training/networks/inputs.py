@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from harness.agent.images import fit_image
+from harness.agent.inference.images import fit_image
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,52 @@
+"""Turns a runtime's errors and a worker's death into a cause and a cure."""
+
+from __future__ import annotations
+
+import signal
+
+KILLED = "The worker was killed (SIGKILL)"
+EDGE_TPU_CURE = "It was compiled for a Coral Edge TPU. Use the CPU model that it was compiled from."
+FLEX_CURE = "It needs TensorFlow (Flex) operators. Export it again with built-in operators only."
+
+_NUMPY_CURE = (
+    "tflite-runtime does not work with numpy 2. Remove `python` from the target's file so that the "
+    'harness installs its own runtime, or install "numpy<2" there.'
+)
+_CURES = {
+    "edgetpu-custom-op": EDGE_TPU_CURE,
+    "Select TensorFlow op": FLEX_CURE,
+    "unresolved custom op": "The runtime lacks that custom operator. Export the model without it.",
+    "Didn't find op for builtin": "The runtime is older than the converter. Use a newer `runtime`, or convert again.",
+    "TfLiteXNNPackDelegate": "XNNPACK rejected the graph. Set `xnnpack = false` in the workload's file.",
+    "compiled using NumPy 1": _NUMPY_CURE,
+    "_ARRAY_API": _NUMPY_CURE,
+    "multiarray failed to import": _NUMPY_CURE,
+    "CreateWrapperFromFile": _NUMPY_CURE,
+    "index out of bounds": "An integer input is an index. Give its `range` under [input], or real `inputs`.",
+    "MemoryError": "The target ran out of memory. Use a smaller model or smaller images.",
+}
+
+
+def with_cure(message: str, default_cure: str) -> str:
+    cure = next((cure for sign, cure in _CURES.items() if sign in message), default_cure)
+    return f"{message.rstrip('. ')}. {cure}".strip()
+
+
+def explain_exit(status: int | None, output: str) -> str:
+    from harness.agent.server.device import is_android
+
+    if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        cure = "most likely for lack of memory. Close other programs, or use a smaller model."
+        if is_android():
+            cure = (
+                "either for lack of memory (close other apps) or by Android's phantom process killer. "
+                'On Android 14 and later turn on "Disable child process restrictions" in Developer options; '
+                "on 12L and 13 run `adb shell settings put global settings_enable_monitor_phantom_procs false`."
+            )
+        return f"{KILLED}, {cure}"
+    how = f"crashed ({signal.strsignal(-status)})" if status and status < 0 else f"ended with status {status}"
+    last_lines = " ".join(line for line in output.strip().splitlines()[-3:] if not line.startswith("INFO:"))
+    return with_cure(
+        f"The worker {how}" + (f": {last_lines}" if last_lines else ""),
+        "Check the model with `harness run --target local`, and the target with `harness doctor`.",
+    )

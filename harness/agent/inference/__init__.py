@@ -1,0 +1,1 @@
+"""What pipelines are made of: the runtime, networks, images, tensors and the stopwatch."""

@@ -1,0 +1,109 @@
+"""Photographs in, as a network's pixels. Training and the boards share this code."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from harness.agent.inference import allocator
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_ORIENTATION_TAG = 0x0112
+# Pillow 8, which Raspberry Pi OS bullseye ships, has no Resampling or Transpose enumerations.
+_FILTERS = getattr(Image, "Resampling", Image)
+_TURNS = getattr(Image, "Transpose", Image)
+_UPRIGHTING = {
+    2: _TURNS.FLIP_LEFT_RIGHT,
+    3: _TURNS.ROTATE_180,
+    4: _TURNS.FLIP_TOP_BOTTOM,
+    5: _TURNS.TRANSPOSE,
+    6: _TURNS.ROTATE_270,
+    7: _TURNS.TRANSVERSE,
+    8: _TURNS.ROTATE_90,
+}
+_FIRST_SIDEWAYS_ORIENTATION = 5
+_SAMPLE_FORMAT_TAG = 0x0153
+_WHITES = (1, 255, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+_OVERSHOOT = 0.1  # resampling leaves float pixels a little outside their range
+
+MAX_PIXELS = 250_000_000  # above the largest phone cameras
+Image.MAX_IMAGE_PIXELS = None  # the controller applies MAX_PIXELS before any board is touched
+
+
+def open_image(path: str | os.PathLike[str], min_size: tuple[int, int] | None = None) -> Image.Image:
+    """The upright RGB image. With `min_size`, a JPEG is decoded at the smallest scale that covers it."""
+    image: Image.Image
+    with Image.open(path) as image:
+        # A TIFF is turned by its own decoder.
+        orientation = image.getexif().get(_ORIENTATION_TAG) if "exif" in image.info else None
+        turn = _UPRIGHTING.get(orientation) if isinstance(orientation, int) else None
+        if min_size:
+            sideways = turn is not None and (orientation or 0) >= _FIRST_SIDEWAYS_ORIENTATION
+            image.draft("RGB", (min_size[1], min_size[0]) if sideways else min_size)
+        # On x86, libjpeg-turbo is a sixth slower into a row buffer at a multiple of 32. Left alone,
+        # that address would be the same for every image, and would follow from the model.
+        held = allocator.spacers(image.width * 4) if image.format in ("JPEG", "MPO") else None
+        image.load()
+        del held
+    if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip
+        image = Image.fromarray(_as_8_bit(image))
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    if turn is not None:
+        image = image.transpose(turn)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _as_8_bit(image: Image.Image) -> NDArray[np.uint8]:
+    """A float or 32-bit file does not say what white is. It is the least of the usual values that holds them all."""
+    values = np.asarray(image)
+    is_32_bit_integer = image.mode == "I" and image.format == "TIFF"
+    if image.mode != "F" and not is_32_bit_integer:
+        return np.asarray(values >> 8, np.uint8)
+    if is_32_bit_integer and getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT_TAG, (1,))[0] == 1:
+        values = values.view(np.uint32)  # Pillow holds unsigned samples as signed
+    low, high = float(values.min()), float(values.max())
+    for white in _WHITES[is_32_bit_integer:]:
+        is_plausible = white == _WHITES[is_32_bit_integer] or high >= white / 8  # else it would be black
+        if is_plausible and -white * _OVERSHOOT <= low and high <= white * (1 + _OVERSHOOT):
+            scaled: NDArray[np.uint8] = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+            return scaled
+    raise ValueError(
+        f"its values run from {low:g} to {high:g}, which does not tell what is white (save it in 8 or 16 bits)"
+    )
+
+
+def load_decoder(path: str) -> None:
+    """Makes Pillow import what this file needs now, not inside a timing."""
+    with contextlib.suppress(OSError), Image.open(path) as image:
+        if "exif" in image.info and image.format != "PNG":
+            image.getexif()
+
+
+def fit_image(
+    image: Image.Image, size: tuple[int, int], resample: str = "bilinear", crop: float | None = None
+) -> Image.Image:
+    """Stretches the image to `size`. With `crop`, takes that share of the largest centred window first."""
+    window = None
+    if crop:
+        scale = crop * min(image.width / size[0], image.height / size[1])
+        left, top = max(image.width - size[0] * scale, 0) / 2, max(image.height - size[1] * scale, 0) / 2
+        window = (left, top, image.width - left, image.height - top)
+    return image.resize(size, getattr(_FILTERS, resample.upper()), window)
+
+
+def crop_box(image: Image.Image, box: Sequence[float]) -> Image.Image:
+    """`box` is (left, top, right, bottom) as fractions. The crop has at least one pixel."""
+    left = min(int(box[0] * image.width), image.width - 1)
+    top = min(int(box[1] * image.height), image.height - 1)
+    right = max(math.ceil(box[2] * image.width), left + 1)
+    bottom = max(math.ceil(box[3] * image.height), top + 1)
+    return image.crop((left, top, right, bottom))

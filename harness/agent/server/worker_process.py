@@ -1,0 +1,157 @@
+"""The server's handle on a worker: starts it, asks it under a deadline, and explains its death."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import math
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from harness.agent import affinity, frames
+from harness.agent.cures import explain_exit
+from harness.agent.frames import AgentError, Message
+from harness.agent.memory import SERIES_STEP_S, MemorySeries
+
+_KEPT_OUTPUT_BYTES = 2000
+_START_ALLOWANCE_S = 60  # importing numpy from a cold SD card
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Launcher:
+    """Starts workers in the session's Python, runtime and core."""
+
+    def __init__(self, python: str, agent_dir: str, files_dir: str, core: int | None) -> None:
+        self.runtime_dir: str | None = None
+        self.runtime_module: str | None = None
+        self._python = python
+        self._agent_dir = agent_dir
+        self._settings = {"files_dir": files_dir, "core": core}
+        self._running: set[WorkerProcess] = set()
+
+    @contextlib.contextmanager
+    def start(self, request: Message, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
+        search_path = [self._agent_dir, os.environ.get("PYTHONPATH")]
+        environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
+        if self.runtime_dir:
+            environment["PYTHONNOUSERSITE"] = "1"  # a numpy in ~/.local may not fit the runtime
+        argv = [self._python, "-c", "from harness.agent.worker.main import main; main()"]
+        worker = WorkerProcess(argv, environment, self._agent_dir, timeout_s)
+        self._running.add(worker)
+        try:
+            runtime = {"module": self.runtime_module, "runtime_dir": self.runtime_dir}
+            started = worker.ask({"op": "import", **runtime, **self._settings}, _START_ALLOWANCE_S)
+            if with_series:
+                if self.runtime_dir and self.runtime_dir not in sys.path:
+                    sys.path.append(self.runtime_dir)  # for psutil
+                worker.series = MemorySeries(started["pid"])
+                worker.series.sample()
+                # On a single core, sampling during an inference would slow it.
+                if self._settings["core"] not in (affinity.allowed_cores() or ()):
+                    worker.sampling_step_s = SERIES_STEP_S
+            worker.facts = worker.ask(request)
+            yield worker
+        finally:
+            self._running.discard(worker)
+            worker.close()
+
+    def kill_all(self) -> None:
+        for worker in list(self._running):
+            worker.kill()
+
+
+class WorkerProcess:
+    def __init__(self, argv: list[str], environment: dict[str, str], folder: str, timeout_s: float) -> None:
+        self.facts: Message = {}
+        self.series: MemorySeries | None = None
+        self.sampling_step_s = math.inf
+        self._timeout_s = timeout_s
+        self._deadline = 0.0
+        self._output_tail = b""
+        lifeline, self._lifeline = os.pipe()
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            cwd=folder,
+            pass_fds=[lifeline],
+            start_new_session=True,
+        )
+        # Should the server be killed, the pipe closes and SIGIO ends even a hung worker.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self._process.pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        os.close(lifeline)
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._requests, self._replies, self._output = (
+            self._process.stdin,
+            self._process.stdout,
+            self._process.stderr,
+        )
+        self._watched = [self._replies, self._output]
+        self._stream = frames.buffered(self._receive)
+
+    def ask(self, request: Message, extra_s: float = 0) -> Message:
+        self._deadline = time.monotonic() + self._timeout_s + extra_s
+        try:
+            unsent = memoryview(frames.encode(request))
+            while unsent:
+                unsent = unsent[self._requests.write(unsent) :]
+            while "progress" in (reply := frames.read(self._stream)):
+                self._deadline = time.monotonic() + self._timeout_s
+        except (EOFError, BrokenPipeError):
+            raise self._death() from None
+        if self.series:
+            self.series.sample()
+        if "error" in reply:
+            raise AgentError(reply["error"])
+        return reply
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+        os.close(self._lifeline)
+        for pipe in (self._requests, self._replies, self._output):
+            pipe.close()
+
+    def _receive(self, size: int) -> bytes:
+        while (left_s := self._deadline - time.monotonic()) > 0:
+            readable, _, _ = select.select(self._watched, [], [], min(left_s, self.sampling_step_s))
+            if self._output in readable:
+                self._keep_output()
+            elif readable:
+                return os.read(self._replies.fileno(), size)
+            elif self.series:
+                self.series.sample()
+        raise AgentError(
+            f"The model gave no answer in {self._timeout_s:g} s, and was stopped as hung. "
+            "If it is that slow, raise `timeout_s` in the workload's file."
+        )
+
+    def _keep_output(self) -> None:
+        output = os.read(self._output.fileno(), 1 << 16)
+        if not output:
+            self._watched.remove(self._output)
+        self._output_tail = (self._output_tail + output)[-_KEPT_OUTPUT_BYTES:]
+
+    def _death(self) -> AgentError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        if self._output in self._watched and select.select([self._output], [], [], 0)[0]:
+            self._keep_output()
+        message = explain_exit(self._process.returncode, self._output_tail.decode(errors="replace"))
+        return AgentError(message, transient=True)

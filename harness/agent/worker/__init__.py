@@ -1,0 +1,1 @@
+"""The process that is measured: one for each load of a model."""

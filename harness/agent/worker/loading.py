@@ -1,0 +1,113 @@
+"""Builds a job's pipeline, feeds it, and words its failures."""
+
+from __future__ import annotations
+
+import sys
+import types
+from typing import Any, Callable
+
+from harness.agent.cures import with_cure
+from harness.agent.frames import AgentError, Message
+from harness.agent.inference import tensors
+from harness.agent.inference.network import Network
+from harness.agent.inference.runtime import Runtime
+from harness.agent.inference.stopwatch import Stopwatch
+from harness.agent.job import USER_PIPELINE_FILE, Job, is_user_pipeline
+from harness.agent.pipelines.base import Pipeline
+from harness.agent.pipelines.classify import Classify
+from harness.agent.pipelines.detect import Detect
+from harness.agent.pipelines.polarity import Polarity
+from harness.agent.pipelines.tensor import Tensor
+
+_BUILT_IN = {"classify": Classify, "tensor": Tensor, "detect": Detect, "polarity": Polarity}
+_MAX_MESSAGE_CHARS = 2000
+_USER_MODULE = "harness_user_pipeline"
+
+
+class LoadedPipeline:
+    def __init__(
+        self,
+        job: Job,
+        runtime: Runtime,
+        locate: Callable[[str], str],
+        stopwatch: Stopwatch,
+        make_network: Callable[..., Network] = Network,
+    ) -> None:
+        self.source_count = len(job["sources"])
+        self._job = job
+        self._locate = locate
+        self._stopwatch = stopwatch
+        try:
+            self._networks = {
+                role: make_network(role, spec, locate(spec["file"]), runtime, stopwatch, xnnpack=job["xnnpack"])
+                for role, spec in job["networks"].items()
+            }
+            files = {name: locate(key) for name, key in job["files"].items()}
+            kind = self._user_class(files[USER_PIPELINE_FILE]) if is_user_pipeline(job) else _BUILT_IN[job["pipeline"]]
+            self._pipeline = kind(job, self._networks, files, stopwatch)
+            self._pipeline.setup()
+        except (Exception, SystemExit) as error:
+            raise self._failure("Loading failed", error) from error
+        self._stateful = [network for network in self._networks.values() if network.stateful]
+
+    def run(self, source_index: int, on_ready: Callable[[], None] | None = None) -> Any:
+        """One inference, whose stages are then on the stopwatch. `on_ready` is called just before it starts."""
+        source = self._job["sources"][source_index]
+        pipeline, stopwatch = self._pipeline, self._stopwatch
+        try:
+            prepared: Any
+            if source["kind"] == "generated":
+                prepared = tensors.generate_all(pipeline.network.inputs, source["seed"])
+            else:
+                prepared = self._locate(source["file"])
+            for network in self._stateful:  # every sample does the same work, whatever came before
+                network.reset()
+            if on_ready:
+                on_ready()
+            stopwatch.start()
+            result = pipeline.run(prepared)
+            stopwatch.lap(pipeline.last_stage)
+        except (Exception, SystemExit) as error:
+            raise self._failure(f"Inference on {source['name']} failed", error) from error
+        return result
+
+    def describe(self, result: Any) -> dict[str, Any]:
+        return self._pipeline.describe(result)
+
+    def delegation(self) -> Message:
+        found = [network.delegation() for network in self._networks.values()]
+        states = {state for state, _ in found}
+        left = {op for _, ops in found for op in ops}
+        left |= {f"all of {role}" for role, (state, _) in zip(self._networks, found) if state == "no"}
+        if len(states) > 1:
+            return {"xnnpack": "" if "" in states else "partial", "undelegated": sorted(left)}
+        return {"xnnpack": found[0][0], "undelegated": [] if "no" in states else sorted(left)}
+
+    def _user_class(self, path: str) -> type[Pipeline]:
+        module = sys.modules[_USER_MODULE] = types.ModuleType(_USER_MODULE)
+        module.__file__ = path
+        with open(path, "rb") as file:
+            exec(compile(file.read(), self._job["pipeline"], "exec", dont_inherit=True), module.__dict__)
+        own = {
+            value
+            for value in vars(module).values()
+            if isinstance(value, type) and issubclass(value, Pipeline) and value.__module__ == _USER_MODULE
+        }
+        leaves = [kind for kind in own if not own.intersection(kind.__subclasses__())]
+        if len(leaves) != 1:
+            raise TypeError(f"{self._job['pipeline']} must define one subclass of harness.agent.pipelines.Pipeline")
+        return leaves[0]
+
+    def _failure(self, what: str, error: BaseException) -> AgentError:
+        import traceback
+
+        places = [
+            f"{frame.filename}, line {frame.lineno}, in {frame.name}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == self._job["pipeline"]
+        ]
+        where = f" at {places[-1]}" if places else ""
+        message = " ".join(f"{what}{where}: {type(error).__name__}: {error}".split())[:_MAX_MESSAGE_CHARS]
+        return AgentError(
+            with_cure(message, "" if places else "Check the model with `harness inspect`, and its inputs.")
+        )

@@ -1,0 +1,56 @@
+"""A fresh process that pins itself, loads one workload and runs it as the server asks."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Callable
+
+from harness.agent import affinity, frames
+from harness.agent.cures import with_cure
+from harness.agent.frames import AgentError, Message
+
+
+def main() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # A pipeline may print or read; neither must touch the messages.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+    def send(message: Message) -> None:
+        replies.write(frames.encode(message))
+        replies.flush()
+
+    handle: Callable[[Message], Message] | None = None
+    while True:
+        try:
+            request = frames.read(requests)
+        except EOFError:
+            return
+        try:
+            if handle:
+                send(handle(request))
+            else:
+                handle = _pin_and_import(request, lambda: send({"progress": True}))
+                send({"pid": os.getpid()})
+        except AgentError as error:
+            send({"error": str(error)})
+        except Exception as error:
+            send({"error": with_cure(f"{type(error).__name__}: {error}", "")})
+
+
+def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> Callable[[Message], Message]:
+    core = request["core"]
+    # Before numpy loads, so that any thread it starts inherits the pin.
+    if core is not None and not affinity.pin({core}):
+        raise AgentError(
+            f"The worker could not be pinned to core {core}: the system has taken that core away. "
+            "On a phone, keep Termux on the screen; otherwise set another `core`.",
+        )
+    if request["runtime_dir"]:
+        sys.path.insert(1, request["runtime_dir"])
+    from harness.agent.inference.runtime import import_runtime
+    from harness.agent.worker.bench import Bench
+
+    return Bench(import_runtime(request["module"]), request["files_dir"], core, on_progress).handle

@@ -1,0 +1,1 @@
+"""From samples and answers to summaries, intervals, verdicts and scores."""

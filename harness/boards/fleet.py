@@ -1,0 +1,166 @@
+"""Works on all targets at once, and rides out each one's faults."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from harness.boards.client import AgentClient, WorkerDiedError
+from harness.boards.session import Session
+from harness.errors import HarnessError, LinkError, MeasureError, UsageError
+from harness.files import StoredFile
+from harness.observer import Observer
+from harness.workspace.target import LOCAL, Target
+
+_RECONNECTIONS_A_STEP = 3
+_RECONNECT_PAUSE_S = 1.0
+_STOP_WAIT_S = 3.0
+
+Result = TypeVar("Result")
+
+
+class TargetLostError(HarnessError):
+    """Nothing more can be done on this target."""
+
+
+class Board:
+    """A target's session, made again when its link drops."""
+
+    def __init__(self, target: Target, observer: Observer) -> None:
+        self.target = target
+        self.observer = observer
+        self.stopping = threading.Event()
+        self.device: dict[str, Any] = {}
+        self._files: list[StoredFile] = []
+        self._session: Session | None = None
+
+    @property
+    def session(self) -> Session:
+        assert self._session
+        return self._session
+
+    def connect(self, *, install_python: bool = True) -> Session:
+        self.close()
+        self._session = Session(self.target, self.observer)
+        if self.stopping.is_set():
+            raise TargetLostError("Interrupted.")
+        self._session.open(install_python=install_python)
+        self.device = self._session.device
+        return self._session
+
+    def deploy(self, files: Iterable[StoredFile]) -> None:
+        """Connects, provides the runtime, and keeps `files` on the target from now on."""
+        self._files = list(files)
+        self.connect()
+        try:
+            self._provide()
+        except LinkError as error:
+            self._reconnect(error)
+        if self.target.settings.host is None and self.target.name != LOCAL:
+            self.observer.note(f"{self.target.name} is the machine that ran the harness: its file has no `host`.")
+        if withheld := self.session.opened["withheld_cores"]:
+            cure = "Keep Termux on the screen, with the screen on." if self.session.device["android"] else ""
+            self.observer.note(
+                f"{self.target.name}: the faster cores {', '.join(map(str, withheld))} are withheld by "
+                f"{'Android' if cure else 'the system'}, so core {self.session.device['core']} is measured. {cure}"
+            )
+
+    def attempt(self, step: Callable[[AgentClient], Result]) -> Result:
+        """Runs `step` again after a lost link, and once more after a worker's death.
+
+        Raises MeasureError if the step fails, and TargetLostError if the target does.
+        """
+        reconnections, worker_died = 0, False
+        while True:
+            try:
+                return step(self.session.agent)
+            except WorkerDiedError as error:
+                if worker_died:
+                    raise
+                worker_died = True
+                self.observer.status(self.target.name, f"trying once more. {error}")
+            except LinkError as error:
+                reconnections += 1
+                if reconnections > _RECONNECTIONS_A_STEP:
+                    raise TargetLostError(str(error)) from None
+                self._reconnect(error)
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def _provide(self) -> None:
+        self.session.provide_runtime()
+        self.session.copy(self._files)
+
+    def _reconnect(self, cause: LinkError) -> None:
+        before = self._identity()
+        deadline = time.monotonic() + self.target.settings.reconnect_s
+        if not self.stopping.is_set() and time.monotonic() < deadline:
+            self.observer.status(self.target.name, f"reconnecting. {cause}")
+        while time.monotonic() < deadline and not self.stopping.is_set():
+            try:
+                self.connect()
+                self._provide()
+            except LinkError:
+                self.stopping.wait(_RECONNECT_PAUSE_S)
+            except MeasureError as error:
+                raise TargetLostError(str(error)) from None
+            else:
+                if before in (None, self._identity()):
+                    return
+                raise TargetLostError("It came back with another core or runtime. Measure it again in a new run.")
+        raise TargetLostError(str(cause))
+
+    def _identity(self) -> object:
+        session = self.session
+        return (session.device["core_type"], session.runtime) if hasattr(session, "runtime") else None
+
+
+def on_each_target(targets: Sequence[Target], observer: Observer, work: Callable[[Board], None]) -> dict[str, str]:
+    """Why each target that failed did. On Ctrl-C, stops them all and raises KeyboardInterrupt."""
+    boards = [Board(target, observer) for target in targets]
+    failures: dict[str, str] = {}
+    faults: list[BaseException] = []
+
+    def run(board: Board) -> None:
+        try:
+            work(board)
+        except HarnessError as error:
+            if not board.stopping.is_set():
+                failures[board.target.name] = str(error)
+        except BaseException as fault:
+            faults.append(fault)
+        finally:
+            board.close()
+
+    # Daemons, so that one that waits at a prompt cannot hold up the exit.
+    threads = [threading.Thread(target=run, args=(board,), daemon=True) for board in boards]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt:
+        for board in boards:
+            board.stopping.set()
+            board.close()
+        deadline = time.monotonic() + _STOP_WAIT_S
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(max(deadline - time.monotonic(), 0))
+        raise
+    if faults:
+        raise faults[0]
+    return {target.name: failures[target.name] for target in targets if target.name in failures}
+
+
+def check_ssh_settings(targets: Sequence[Target]) -> None:
+    """Finds mistakes in ssh_config and key paths before any board is touched."""
+    for target in targets:
+        if target.settings.host:
+            from harness.boards.transport.ssh_config import route
+
+            try:
+                route(target.settings)
+            except UsageError as error:
+                raise UsageError(f"Target {target.name}: {error}") from None

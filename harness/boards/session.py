@@ -1,0 +1,166 @@
+"""One connection to a target, with its lock held."""
+
+import getpass
+import os
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from harness.agent.frames import Message
+from harness.boards import runtime_choice, transport, wheels
+from harness.boards.client import AgentClient
+from harness.boards.shell import AgentStream, NoPythonError, is_root, run_install_command, start_agent
+from harness.errors import LinkError, MeasureError
+from harness.files import StoredFile
+from harness.observer import Observer
+from harness.workspace.target import Target
+
+_PAYLOAD_BYTES = 1 << 18
+_START_ALLOWANCE_S = 40  # login scripts, and Python from a cold card
+
+
+class Session:
+    agent: AgentClient
+    device: dict[str, Any]
+    opened: Message
+    runtime: dict[str, Any]
+
+    def __init__(self, target: Target, observer: Observer) -> None:
+        self.target = target
+        self.copied_files = self.copied_bytes = 0
+        self.copied_agent = self.installed_runtime = False
+        self._observer = observer
+        self._present: set[str] = set()
+        self._python = target.settings.python or (sys.executable if target.settings.host is None else "python3")
+        self._transport = transport.connect(target, observer.asker)
+
+    def open(self, *, install_python: bool = True) -> None:
+        settings = self.target.settings
+        agent = self._start_agent(install_python)
+        self.copied_agent = agent.copied_agent
+        self.agent = AgentClient(agent, settings.link_timeout_s)
+        self.opened = self.agent.call(
+            "open",
+            on_event=lambda event: self._status(f"waiting for {event['holder']}, who has the board"),
+            holder=f"{_user_name()}@{socket.gethostname()} (target {self.target.name}, process {os.getpid()})",
+            python=self._python,
+            core=settings.core,
+            lock_timeout_s=settings.lock_timeout_s,
+            link_timeout_s=settings.link_timeout_s,
+            keep_awake=settings.keep_awake,
+        )
+        self.device = self.opened["device"]
+
+    def close(self) -> None:
+        if hasattr(self, "agent"):
+            self.agent.close()
+        self._transport.close()
+
+    def provide_runtime(self) -> None:
+        settings, pin = self.target.settings, self.target.runtime_pin
+        if not pin and (settings.python or settings.host is None) and self._use(None, None):
+            return
+        plan = runtime_choice.choose_runtime(self.device, pin)
+        name = wheels.wheel_set_name(plan.wheels, self.device) if plan.wheels else None
+        if name in self.opened["runtimes"] and self._use(name, plan.module):
+            return
+        if self._use(None, plan.module) and runtime_choice.is_as_good(self.runtime, plan, pin):
+            return
+        self.installed_runtime = True
+        if name:
+            self._status(f"installing {plan.wheels[0]}")
+            files = [StoredFile.of(path) for path in wheels.download_wheels(plan.wheels, self.device)]
+            self.copy(files)
+            self.agent.call("install", name=name, wheels=[file.key for file in files])
+        if plan.system_packages and not (name and self._use(name, plan.module)):
+            self._install_system_packages(plan.package_manager, plan.system_packages)
+        self.runtime = self.agent.call("use_runtime", name=name, module=plan.module)
+        if pin and pin[1] and not runtime_choice.is_as_good(self.runtime, plan, pin):
+            raise MeasureError(f"Only {pin[0]} {self.runtime['version']} can be had there. Change `runtime`.")
+
+    def copy(self, files: Iterable[StoredFile]) -> None:
+        """Sends those that the target lacks."""
+        wanted = {file.key: file for file in files}
+        if wanted.keys() <= self._present:
+            return
+        sizes = {key: file.size_bytes for key, file in wanted.items()}
+        limit_bytes = int(self.target.settings.cache_mb * 1e6)
+        missing = [wanted[key] for key in self.agent.call("make_room", files=sizes, limit_bytes=limit_bytes)]
+        if missing:
+            size_bytes = sum(file.size_bytes for file in missing)
+            self._status(f"copying {len(missing)} of {len(wanted)} files, {size_bytes / 1e6:.1f} MB")
+            self.agent.call("put", files=[(file.key, file.size_bytes) for file in missing], payloads=_joined(missing))
+            self.copied_files += len(missing)
+            self.copied_bytes += size_bytes
+        self._present = set(wanted)
+
+    def _start_agent(self, install_python: bool) -> AgentStream:
+        settings = self.target.settings
+        arguments = (
+            self._transport,
+            self._python,
+            settings.workdir,
+            settings.link_timeout_s + _START_ALLOWANCE_S,
+        )
+        try:
+            return start_agent(*arguments)
+        except NoPythonError as error:
+            manager = error.package_manager
+            if manager == "none" or self._python not in ("python", "python3") or not install_python:
+                raise
+        self._install_system_packages(manager, runtime_choice.TERMUX_PACKAGES if manager == "pkg" else ("python3",))
+        return start_agent(*arguments)
+
+    def _use(self, name: str | None, module: str | None) -> bool:
+        try:
+            self.runtime = self.agent.call("use_runtime", name=name, module=module)
+        except LinkError:
+            raise
+        except MeasureError:
+            return False
+        return True
+
+    def _install_system_packages(self, manager: str, packages: tuple[str, ...]) -> None:
+        as_root = is_root(self._transport, self.target.settings.link_timeout_s)
+        command, asker = (
+            runtime_choice.install_command(manager, packages, as_root=as_root),
+            self._observer.asker,
+        )
+        question = f"{self.target.name} needs system packages:\n  {command}\nRun that there?"
+        if not (self._observer.may_install or (asker and asker.confirm(question))):
+            raise MeasureError(f"It needs system packages. Pass --yes, or run this there yourself:\n  {command}")
+        self._status(f"running: {command}")
+        run_install_command(self._transport, command)
+
+    def _status(self, text: str) -> None:
+        self._observer.status(self.target.name, text)
+
+
+def _joined(files: list[StoredFile]) -> Iterator[bytes]:
+    """Small files share a payload. One that has changed since it was hashed is refused there."""
+    pending = bytearray()
+    for file in files:
+        left = file.size_bytes
+        try:
+            with open(file.path, "rb", buffering=0) as source:
+                while left and (chunk := source.read(min(left, _PAYLOAD_BYTES))):
+                    left -= len(chunk)
+                    pending += chunk
+                    if len(pending) >= _PAYLOAD_BYTES:
+                        yield bytes(pending)
+                        pending.clear()
+        except OSError:
+            pass
+        if left:
+            break
+    if pending:
+        yield bytes(pending)
+    yield b""
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

@@ -1,0 +1,76 @@
+"""`harness doctor`: runs a model on each target, and finds what would spoil a measurement."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.agent import bootstrap
+from harness.agent.frames import Message
+from harness.agent.server import conditions
+from harness.boards.fleet import Board, on_each_target
+from harness.observer import Observer
+from harness.plan.prepare import prepare_for_timing
+from harness.render.remarks import SPOILED_CURES
+from harness.workspace.selection import bare_workloads
+from harness.workspace.target import Target
+
+_TRIAL_MODEL = Path(bootstrap.__file__).parent / "worker/doubler.tflite"
+_TRIAL_S = 0.5
+_WARM_C = 70
+_LITTLE_DISK_MB = 500
+
+
+@dataclass
+class Checkup:
+    device: dict[str, Any] = field(default_factory=dict)
+    runtime: dict[str, Any] = field(default_factory=dict)
+    conditions: dict[str, Any] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def check_targets(targets: list[Target], observer: Observer) -> dict[str, Checkup]:
+    (trial,) = prepare_for_timing(bare_workloads((str(_TRIAL_MODEL),)), Observer())
+    checkups = {target.name: Checkup() for target in targets}
+
+    def work(board: Board) -> None:
+        checkup = checkups[board.target.name]
+        try:
+            board.deploy(trial.files)
+        finally:  # the device is worth showing even where it has no runtime
+            checkup.device = board.device
+        state: Message = board.attempt(lambda agent: agent.call("trial", job=trial.job, seconds=_TRIAL_S))
+        checkup.runtime = board.session.runtime
+        checkup.conditions = state | {"free_disk_mb": board.session.opened["free_disk_mb"]}
+        checkup.advice = list(_advice(checkup))
+        if state["spoiled"]:
+            checkup.errors.append(SPOILED_CURES[state["spoiled"]])
+
+    for name, error in on_each_target(targets, observer, work).items():
+        checkups[name].errors.append(error)
+    return checkups
+
+
+def _advice(checkup: Checkup) -> Iterator[str]:
+    device, state = checkup.device, checkup.conditions
+    history = (state["throttle_flags"] or 0) >> conditions.HISTORY_SHIFT
+    if device["emulated"]:
+        yield "It is emulated: its times say nothing about a real board."
+    if history & conditions.UNDERVOLTAGE_BIT:
+        yield "The supply voltage has dropped since boot. Use a stronger power supply."
+    if history & conditions.THROTTLE_BITS or (state["temperature_c"] or 0) > _WARM_C:
+        yield "It is hot, or has throttled since boot. Add a heat sink or a fan, or let it cool."
+    if device["governor"] not in (None, "performance") and not device["android"]:
+        yield (
+            f"The {device['governor']} governor varies the clock. For steadier times: "
+            "echo performance | sudo tee /sys/devices/system/cpu/cpu*/cpufreq/scaling_governor"
+        )
+    if not checkup.runtime["has_xnnpack"]:
+        yield "This build of the runtime has no XNNPACK, and may be several times slower. The 64-bit OS has it."
+    if device["core"] is None:
+        yield "This system cannot pin a process to a core."
+    if device["android"]:
+        yield "Keep Termux on the screen, and turn its battery optimisation off."
+    if state["free_disk_mb"] < _LITTLE_DISK_MB:
+        yield f"Only {state['free_disk_mb']} MB of disk are free. Free some, or lower `cache_mb`."

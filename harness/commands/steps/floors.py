@@ -1,0 +1,58 @@
+"""A gate's floors on accuracy and agreement, so that a faster but broken model fails."""
+
+import tempfile
+from pathlib import Path
+
+from harness.analysis.scoring import score
+from harness.analysis.verdicts import Check, floor_check
+from harness.boards.fleet import Board
+from harness.commands.steps.answers import Answers
+from harness.errors import UsageError
+from harness.observer import Observer
+from harness.plan.evaluation import Task, prepare_task
+from harness.plan.variants import Variant, require_scaling
+from harness.workspace.limits import Limits
+
+
+class Floors:
+    def __init__(self, cells: list[tuple[Variant, Variant | None, Limits]], observer: Observer) -> None:
+        """`cells` are (candidate, baseline, limits)."""
+        self._tasks: dict[str, Task] = {}
+        for candidate, baseline, limits in cells:
+            workload = candidate.workload
+            if limits.min_accuracy is not None and workload.labels is None:
+                raise UsageError(f"min_accuracy needs labels for {workload.name}. Set `labels`, or use min_agreement.")
+            if _has_floor(limits) and workload.name not in self._tasks:
+                self._tasks[workload.name] = prepare_task(workload, observer, limit=None, scored=True)
+            if limits.min_agreement is not None and baseline:
+                require_scaling(baseline, "min_agreement")
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [variant for task in self._tasks.values() for variant in task.variants.values()]
+
+    def check(self, board: Board, candidate: Variant, baseline: Variant | None, limits: Limits) -> list[Check]:
+        if not _has_floor(limits):
+            return []
+        task, precision = self._tasks[candidate.workload.name], candidate.precision
+        variant = task.variants[precision]
+        # fp32 always agrees with itself, so it answers to its baseline instead.
+        name, reference = "agreement with fp32", task.variants.get("fp32")
+        if reference is None or reference is variant:
+            name, reference = "agreement with the baseline", baseline and baseline.with_inputs(variant.inputs)
+        reference = reference if limits.min_agreement is not None else None
+        with tempfile.TemporaryDirectory() as scratch:
+            answers = Answers(Path(scratch, "own")).collect(board, variant)
+            expected = Answers(Path(scratch, "reference")).collect(board, reference) if reference else None
+            row = score(task, precision, answers, expected)[0]
+        checks = []
+        if limits.min_accuracy is not None:
+            metric = "map_75" if task.boxes else "accuracy"
+            checks.append(floor_check(metric, limits.min_accuracy, row[metric]))
+        if reference and limits.min_agreement is not None:
+            checks.append(floor_check(name, limits.min_agreement, row["agreement"]))
+        return checks
+
+
+def _has_floor(limits: Limits) -> bool:
+    return limits.min_accuracy is not None or limits.min_agreement is not None

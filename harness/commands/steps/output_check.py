@@ -1,0 +1,140 @@
+"""Checks a board's outputs against the controller's, since a runtime can compute garbage without an error."""
+
+import hashlib
+import json
+import math
+import statistics
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import harness
+from harness.agent.frames import Message
+from harness.agent.server import measuring
+from harness.agent.server.worker_process import Launcher
+from harness.boards.fleet import Board
+from harness.boards.runtime_choice import LITERT
+from harness.datasets.input_files import spread
+from harness.files import cache_dir, write_atomically
+from harness.plan.variants import Variant
+from harness.store.record import CellRecord
+from harness.tflite import roles
+
+_INPUTS = 3
+# The distance between two outputs, over the longer one's length. All zeros are at 1 from anything.
+_FLOAT_TOLERANCE, _ROUNDED_TOLERANCE = 0.05, 0.4
+_FLOAT_PRECISIONS = ("fp32", "fp16", "fp64", "int8-weights")
+_KERNEL_SPREADS = 2  # a model that two sound kernels disagree on is allowed this many times their distance
+_WIDEST_TOLERANCE = 0.7  # further apart, one of those two kernels is at fault
+_SWITCH = "To time it regardless, set `check_outputs = false` in the workload's file."
+_computing = threading.Lock()  # the first board computes a reference, and the rest find it cached
+
+
+def fail_wrong_outputs(board: Board, cells: Sequence[tuple[CellRecord, Variant]]) -> None:
+    for (cell, _), fault in zip(cells, wrong_outputs(board, [variant for _, variant in cells]), strict=True):
+        cell.error = fault
+
+
+def wrong_outputs(board: Board, variants: Sequence[Variant]) -> list[str | None]:
+    """For each variant, what is wrong with its outputs, if anything. They are sampled in a process of their own."""
+    wanted = {at: _request(each) for at, each in enumerate(variants) if each.workload.settings.check_outputs}
+    if not wanted:
+        return [None] * len(variants)
+    board.observer.status(board.target.name, "checking the outputs")
+    found = board.attempt(lambda agent: agent.call("sample_outputs", requests=list(wanted.values())))
+    settings = board.target.settings
+    is_controller = not (settings.host or settings.python or settings.runtime)
+    expected = found if is_controller else _on_controller([(variants[at], wanted[at]) for at in wanted])
+    faults = {at: _fault(board, variants[at], *pair) for at, *pair in zip(wanted, found, expected, strict=True)}
+    return [faults.get(at) for at in range(len(variants))]
+
+
+def _request(variant: Variant, *, other_kernels: bool = False) -> Message:
+    job = variant.job | {"sources": spread(variant.inputs.sources, _INPUTS)}
+    job["xnnpack"] ^= other_kernels
+    detectors = {role: roles.detection_outputs(model.subgraph) for role, model in variant.models.items()}
+    return {"job": job, "detectors": {role: positions for role, positions in detectors.items() if positions}}
+
+
+def _on_controller(requests: list[tuple[Variant, Message]]) -> list[Message]:
+    """In a worker, which a damaged model may crash. Results are cached by content."""
+    versions = (harness.__version__, version(LITERT), version("pillow"))
+    paths = [
+        cache_dir("outputs") / hashlib.sha256(json.dumps([request, versions], default=str).encode()).hexdigest()
+        for _, request in requests
+    ]
+    launcher = Launcher(sys.executable, str(Path(harness.__file__).parent.parent), "", None)
+    with _computing:
+        results = {path: json.loads(path.read_text()) for path in paths if path.exists()}
+        missing = {
+            path: request | {"paths": {file.key: str(file.path.absolute()) for file in variant.files}}
+            for path, (variant, request) in zip(paths, requests, strict=True)
+            if path not in results
+        }
+        for path, result in zip(missing, measuring.sample_outputs(launcher, list(missing.values())), strict=True):
+            results[path] = result
+            if "error" not in result:
+                write_atomically(path, json.dumps(result))
+    return [results[path] for path in paths]
+
+
+def _fault(board: Board, variant: Variant, found: Message, expected: Message) -> str | None:
+    if "error" in found or "error" in expected:
+        # A model that does not run at all is reported by its measurement.
+        if "error" not in found or variant.workload.pipeline_file:
+            where, cause = ("there", found["error"]) if "error" in found else ("here", expected["error"])
+            name = f"{board.target.name}: the outputs of {variant.workload.name} {variant.precision}"
+            board.observer.note(f"{name} are not checked, since its networks do not run by themselves {where}. {cause}")
+        return None
+    runtime = "{package} {version}".format_map(board.session.runtime)
+    for role, model in variant.models.items():
+        ours, theirs = found["networks"][role], expected["networks"][role]
+        has_its_own_inputs = not variant.workload.pipeline_file or ours[0]["pixels_crc"] is not None
+        if has_its_own_inputs and _nan_share(ours) == _nan_share(theirs) == 1:
+            return f"{model.graph.shown_as} gives only NaN. Check its weights, its inputs and their scaling. {_SWITCH}"
+        has_equal_inputs = all(
+            own["pixels_crc"] == other["pixels_crc"] for own, other in zip(ours, theirs, strict=True)
+        )
+        tolerance = (
+            _FLOAT_TOLERANCE if model.precision in _FLOAT_PRECISIONS and has_equal_inputs else _ROUNDED_TOLERANCE
+        )
+        distance = _distance(ours, theirs)
+        if distance > tolerance:
+            (other,) = _on_controller([(variant, _request(variant, other_kernels=True))])
+            if "error" not in other:
+                tolerance = max(
+                    tolerance, min(_KERNEL_SPREADS * _distance(other["networks"][role], theirs), _WIDEST_TOLERANCE)
+                )
+        if distance > tolerance or (_ignores_its_input(ours) and not _ignores_its_input(theirs)):
+            how = f"differ by {distance:.0%} from" if distance > tolerance else "ignore the input, unlike"
+            return (
+                f"{runtime} computes {model.graph.shown_as} wrongly: its outputs {how} those of {LITERT} on this "
+                f"machine. Use a newer `runtime`, or quantize the model again with `harness quantize`. {_SWITCH}"
+            )
+    return None
+
+
+def _by_output(samples: list[Message]) -> list[tuple[Message, ...]]:
+    return list(zip(*(sample["outputs"] for sample in samples), strict=True))
+
+
+def _nan_share(samples: list[Message]) -> float:
+    return max((min(each["nan_share"] for each in output) for output in _by_output(samples)), default=0)
+
+
+def _ignores_its_input(samples: list[Message]) -> bool:
+    return all(sample["outputs"] == samples[0]["outputs"] for sample in samples)
+
+
+def _distance(ours: list[Message], theirs: list[Message]) -> float:
+    """That of the worst output on its median input: on one input, a near tie may fall either way."""
+
+    def between(own: Message, other: Message) -> float:
+        length = max(math.hypot(*own["sums"]), math.hypot(*other["sums"]))
+        is_broken = own["nan_share"] > other["nan_share"]
+        return 1 if is_broken else math.dist(own["sums"], other["sums"]) / length if length else 0
+
+    outputs = zip(_by_output(ours), _by_output(theirs), strict=True)
+    return max((statistics.median(map(between, *pair)) for pair in outputs), default=0)

@@ -1,0 +1,1 @@
+"""Users' inputs, labels and boxes."""

@@ -1,0 +1,131 @@
+"""Finds the images or arrays in a user's folder, and checks them before any board is touched."""
+
+import os
+import random
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from harness.errors import UsageError
+from harness.files import StoredFile, cache_dir
+
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
+ARRAY_SUFFIXES = (".npy", ".npz")
+MAX_FILES = 1_000_000
+_UNDECODED_PHOTOS = (".heic", ".heif", ".avif", ".dng", ".cr2", ".nef", ".arw")
+
+Item = TypeVar("Item")
+
+
+class Found(NamedTuple):
+    paths: dict[str, Path]  # by name within the folder, sorted
+    notes: list[str]
+
+
+def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
+    """Looks in subfolders too. Hidden and stray files are passed over."""
+    if location.is_file() and location.suffix.lower() in suffixes:
+        return Found({location.name: location}, [])
+    if not location.is_dir():
+        raise UsageError(
+            f"{location} (the inputs for {named_by}) is neither a folder nor a file that can be used. Check the path."
+        )
+    paths: dict[str, Path] = {}
+    strays: Counter[str] = Counter()
+    visited = set()
+    for parent, folders, names in os.walk(location, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = [
+            name for name in folders if _is_visible(name) and os.path.realpath(f"{parent}/{name}") not in visited
+        ]
+        prefix = "" if parent == str(location) else os.path.relpath(parent, location) + "/"
+        for name in filter(_is_visible, names):
+            suffix = os.path.splitext(name)[1].lower()
+            if suffix in suffixes:
+                paths[printable(prefix + name)] = Path(parent, name)
+            else:
+                strays[suffix] += 1
+        if len(paths) + strays.total() > MAX_FILES:
+            raise UsageError(f"{location} holds over {MAX_FILES:,} files. Name a smaller folder.")
+    notes = [
+        f"{strays[suffix]} {suffix} files in {location} are left out: boards cannot decode them. Convert them to JPEG."
+        for suffix in _UNDECODED_PHOTOS
+        if strays[suffix]
+    ]
+    if not paths:
+        raise UsageError(" ".join([f"{location} ({named_by}) holds no {', '.join(suffixes)} file.", *notes]))
+    return Found(dict(sorted(paths.items())), notes)
+
+
+def printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """One from each of `count` equal stretches, so that each class folder has its share.
+
+    It is a seeded pick, since equal steps through alternating labels would take one class only.
+    """
+    if len(items) <= count:
+        return list(items)
+    chance, edges = random.Random(0), [at * len(items) // count for at in range(count + 1)]
+    return [items[start + int(chance.random() * (end - start))] for start, end in pairwise(edges)]
+
+
+def stored(path: Path) -> StoredFile:
+    try:
+        return StoredFile.of(path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Mend or remove it.") from None
+
+
+def check_images(images: Sequence[StoredFile], *, whole: bool) -> None:
+    """With `whole`, decodes each image, once for any content; else reads its header."""
+    passed = cache_dir("sound-images")
+    unchecked = [image for image in images if not (whole and (passed / image.sha256).exists())]
+    if whole and unchecked:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            list(pool.map(lambda image: _check_image(image.path, whole=True), unchecked))
+        for image in unchecked:
+            (passed / image.sha256).touch()
+    else:
+        for image in unchecked:
+            _check_image(image.path, whole=False)
+
+
+def _check_image(path: Path, *, whole: bool) -> None:
+    from PIL import Image, UnidentifiedImageError
+
+    from harness.agent.inference.images import MAX_PIXELS, open_image
+
+    try:
+        with Image.open(path) as header:
+            pixels = header.width * header.height
+            may_be_ambiguous = header.mode in ("I", "F")
+        if pixels > MAX_PIXELS:
+            raise UsageError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Reduce or remove it.")
+        if whole or may_be_ambiguous:
+            open_image(path, (1, 1))
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise UsageError(f"Cannot read the image {path}: {cause}. Replace or remove it.") from None

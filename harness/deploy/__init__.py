@@ -1,1 +1,0 @@
-"""Reaches a target, provides its runtime, and copies files to it by content hash."""

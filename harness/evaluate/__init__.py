@@ -1,1 +1,0 @@
-"""Accuracy and agreement, from answers computed on the targets."""

@@ -1,1 +1,0 @@
-"""From samples to verdicts, and the formats that CI systems read."""

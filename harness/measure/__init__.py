@@ -1,1 +1,0 @@
-"""Plans the cells, drives the agents, and collects their samples."""

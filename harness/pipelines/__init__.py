@@ -1,0 +1,1 @@
+"""What the controller knows of each built-in pipeline: its checks, scoring and drawing."""

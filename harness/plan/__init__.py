@@ -1,0 +1,1 @@
+"""From a workload to the jobs that a board runs."""

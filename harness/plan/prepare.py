@@ -1,0 +1,55 @@
+"""From a workload to its variants, quantizing those that are derived."""
+
+from collections.abc import Callable
+
+from harness.datasets.inputs import Inputs
+from harness.observer import Observer
+from harness.plan.networks import Model
+from harness.plan.variants import Variant, build_variant, check_named_inputs, find_inputs, load_models
+from harness.workspace.selection import precisions_of
+from harness.workspace.workload import Workload
+
+
+def prepare_variants(
+    workload: Workload,
+    observer: Observer,
+    *,
+    limit: int | None,
+    inputs_for: Callable[[dict[str, Model]], Inputs] | None = None,
+    check: Callable[[Variant], None] = lambda variant: None,
+) -> list[Variant]:
+    """`check` sees each variant that is a file of the user's, before any time goes into quantizing."""
+    wanted = precisions_of(workload)
+    needed = dict.fromkeys(precision if precision in workload.variants else "fp32" for precision in wanted)
+    loaded = {precision: load_models(workload, precision) for precision in needed}
+    if not loaded:
+        return []
+    check_named_inputs(workload, list(loaded.values()))
+    first = next(iter(loaded.values()))
+    inputs = inputs_for(first) if inputs_for else find_inputs(workload, first, limit)
+    variants = {precision: build_variant(workload, precision, models, inputs) for precision, models in loaded.items()}
+    for variant in variants.values():
+        check(variant)
+    for precision in wanted:
+        if precision not in variants:
+            from harness.plan.quantized import derive_variant
+
+            variants[precision] = derive_variant(variants["fp32"], precision, observer)
+    chosen = [variants[precision] for precision in wanted]
+    notes = [f"{workload.name}: {note}" for variant in chosen for note in variant.notes]
+    if assuming := [variant.precision for variant in chosen if variant.assumes_scaling]:
+        notes.append(
+            f"{workload.name} ({', '.join(assuming)}): no input scaling is given, so (pixel - 127.5) / 127.5 is "
+            "assumed. That is good for latency only; give `mean` and `std` for answers."
+        )
+    for note in (*inputs.notes, *notes):
+        observer.note(note)
+    return chosen
+
+
+def prepare_for_timing(workloads: list[Workload], observer: Observer, runs: int | None = None) -> list[Variant]:
+    return [
+        variant
+        for each in workloads
+        for variant in prepare_variants(each, observer, limit=min(each.settings.max_inputs, runs or 10**9))
+    ]

@@ -1,0 +1,105 @@
+"""The device-by-precision tables."""
+
+import math
+from typing import Any, NamedTuple
+
+from harness.analysis.speedups import Speedup
+from harness.analysis.summary import SUMMARY_COLUMNS, summarize
+from harness.files import write_csv
+from harness.store.layout import SUMMARY_FILE, TABLE_FILES
+from harness.store.run import Run
+
+_STANDARD_ORDER = ("fp32", "fp16", "int8", "uint8", "int8-dynamic", "int8-weights", "int16x8")
+_MAX_DECIMALS = 6
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Quantity(NamedTuple):
+    title: str
+    mean_column: str
+    std_column: str
+
+
+QUANTITIES = {
+    "latency": Quantity("End-to-end latency in ms, mean (std)", "mean_ms", "std_ms"),
+    "invoke": Quantity("Invoke alone in ms, mean (std)", "invoke_mean_ms", "invoke_std_ms"),
+    "memory": Quantity("Peak memory in MB, mean (std) of the processes", "peak_rss_mb", "peak_rss_std_mb"),
+}
+
+
+def _decimals(value: float, digits: int) -> int:
+    return min(digits - 1 - math.floor(math.log10(abs(value))), _MAX_DECIMALS) if value else 0
+
+
+def rounded(value: float | None) -> str:
+    return "" if value is None else f"{value:.{max(_decimals(value, 3), 1)}f}"
+
+
+def mean_and_std(mean: float | None, std: float | None) -> str:
+    """Three digits of the mean, and enough that a spread never reads as 0."""
+    if mean is None or std is None:
+        return rounded(mean)
+    decimals = max(_decimals(mean, 3), _decimals(std, 1), 1)
+    return f"{mean:.{decimals}f} ({std:.{decimals}f})"
+
+
+def ordered_precisions(rows: list[dict[str, Any]]) -> list[str]:
+    found = dict.fromkeys(row["precision"] for row in rows)
+    return [each for each in _STANDARD_ORDER if each in found] + [each for each in found if each not in _STANDARD_ORDER]
+
+
+def grouped(summary: list[dict[str, Any]]) -> dict[tuple[str, str], dict[str, dict[str, Any]]]:
+    """(workload, target) -> precision -> summary row, with each workload's devices together."""
+    workloads = {name: position for position, name in enumerate(dict.fromkeys(row["workload"] for row in summary))}
+    groups: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+    for row in sorted(summary, key=lambda row: workloads[row["workload"]]):
+        groups.setdefault((row["workload"], row["target"]), {})[row["precision"]] = row
+    return groups
+
+
+def cell_text(row: dict[str, Any] | None, quantity: Quantity) -> str:
+    if row is None:
+        return ""
+    figure = mean_and_std(row[quantity.mean_column], row[quantity.std_column])
+    return figure if row["status"] == "ok" else f"{figure} [{row['status']}]".strip()
+
+
+def wide_table(summary: list[dict[str, Any]], name: str) -> Table:
+    quantity, precisions = QUANTITIES[name], ordered_precisions(summary)
+    rows = []
+    for names, cells in grouped(summary).items():
+        first = next(iter(cells.values()))
+        figures = [cell_text(cells.get(precision), quantity) for precision in precisions]
+        rows.append([*names, *figures, first["hardware"] or "", first["runtime"] or ""])
+    return Table(quantity.title, ["workload", "device", *precisions, "hardware", "runtime"], rows)
+
+
+def speedup_table(summary: list[dict[str, Any]]) -> Table:
+    """It has no rows where no device has two sound precisions."""
+    rows = [
+        [
+            *(row["workload"], row["target"], row["precision"], row["reference"]),
+            Speedup(row["speedup"], row["speedup_low"], row["speedup_high"]).text(),
+        ]
+        for cells in grouped(summary).values()
+        for row in cells.values()
+        if row["speedup"]
+    ]
+    return Table("End-to-end speed-up (95% interval)", ["workload", "device", "precision", "over", "speed-up"], rows)
+
+
+def write_tables(run: Run) -> None:
+    summary = summarize(run)
+    write_csv(
+        run.folder / SUMMARY_FILE,
+        SUMMARY_COLUMNS,
+        ([row[name] for name in SUMMARY_COLUMNS] for row in summary),
+    )
+    for name in QUANTITIES:
+        table = wide_table(summary, name)
+        write_csv(run.folder / TABLE_FILES[name], table.header, table.rows)

@@ -1,1 +1,0 @@
-"""The stored format, its statistics and its tables."""

@@ -1,0 +1,77 @@
+"""A stored run: its record and its samples."""
+
+import contextlib
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.store.csv_log import read_chunks
+from harness.store.layout import RECORD_FILE, SAMPLES_FILE
+from harness.store.record import CellKey, CellRecord, RunRecord, read_record
+from harness.store.samples import SAMPLE_COLUMNS, Samples
+
+LATEST = "latest"
+
+
+class Run:
+    def __init__(self, folder: Path, record: RunRecord | None = None) -> None:
+        self.folder = folder
+        self.record = record or read_record(folder)
+
+    @cached_property
+    def samples(self) -> dict[CellKey, Samples]:
+        found: dict[CellKey, Samples] = {}
+        for key, columns in read_chunks(self.folder / SAMPLES_FILE):
+            try:
+                if any(name not in columns for name in SAMPLE_COLUMNS) or "" in columns["total_ms"]:
+                    raise ValueError("a column or a time is missing")
+                found.setdefault(key, Samples()).extend(columns)
+            except ValueError as error:
+                raise UsageError(
+                    f"{self.folder / SAMPLES_FILE} is damaged: {error}. Restore it, or measure again."
+                ) from None
+        return found
+
+    @property
+    def has_timings(self) -> bool:
+        return self.record.kind not in ("evaluate", "predict") and bool(self.record.cells)
+
+    def samples_of(self, cell: CellRecord) -> Samples:
+        return self.samples.get(cell.key) or Samples()
+
+    def status(self, cell: CellRecord) -> str:
+        """ok, failed, incomplete, or the condition that kept spoiling it."""
+        if cell.error:
+            return "failed"
+        if cell.stayed_spoiled:
+            return cell.stayed_spoiled
+        if cell.planned is None:
+            is_complete = cell.finished and (not self.has_timings or self.samples_of(cell).sound_count > 0)
+        else:
+            is_complete = self.samples_of(cell).sound_count >= cell.planned
+        return "ok" if is_complete else "incomplete"
+
+    @property
+    def is_sound(self) -> bool:
+        was_planned = bool(self.record.cells) or self.record.kind != "run"
+        return was_planned and all(self.status(cell) == "ok" for cell in self.record.cells)
+
+
+def find_run(name: str | Path, results_dir: Path) -> Path:
+    """A folder, its run.json, or the name of one under results/."""
+    for folder in (Path(name), Path(name).parent if Path(name).name == RECORD_FILE else results_dir / name):
+        if (folder / RECORD_FILE).is_file():
+            return folder.resolve()
+    if str(name) == LATEST:  # the folder that the link led to was removed, or the file system has no links
+        if stored := _stored_runs(results_dir):
+            return max(stored, key=lambda run: run.record.started).folder.resolve()
+        raise UsageError(f"There is no run in {results_dir} yet. Make one with `harness run`, or name a run's folder.")
+    raise UsageError(f"{name} is not a run: it has no {RECORD_FILE}. Name a folder under results/.")
+
+
+def _stored_runs(results_dir: Path) -> list[Run]:
+    runs = []
+    for path in results_dir.glob(f"*/{RECORD_FILE}"):
+        with contextlib.suppress(UsageError):
+            runs.append(Run(path.parent))
+    return [run for run in runs if run.record.can_be_latest]

@@ -97,7 +97,7 @@ def evaluate_overhead(rig):
 def report_scaling(rig):
     ws = rig.ws
     ws("init")
-    ws("run", "--out", "seed")
+    ws("run", "--processes", 3, "--out", "seed")
     record, stored = ws.record("seed"), 0
     for runs in (100, 1000):
         for number in range(stored, runs):

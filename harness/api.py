@@ -1,49 +1,68 @@
-"""The Python interface: measure or load a run, and get its tables as pandas DataFrames."""
+"""The Python interface. Each function takes its command's options, and never prompts or prints."""
 
-import os
+import html
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pandas as pd
 
 from harness.analysis.summary import SUMMARY_COLUMNS, summarize
-from harness.commands.run import RunSettings, start_run
+from harness.analysis.verdicts import UNDECIDED, Change
+from harness.commands import compare as comparing
+from harness.commands import evaluate as evaluating
+from harness.commands import gate as gating
+from harness.commands import quantize as quantizing
+from harness.commands import run as running
 from harness.errors import HarnessError, MeasureError, UsageError
+from harness.files import Folder, unescape_text
 from harness.observer import Observer
+from harness.render import verdicts
+from harness.render.accuracy_table import accuracy_table
 from harness.render.remarks import problems, remarks
+from harness.render.tables import Table, timing_tables
+from harness.render.terminal import aligned, plain
 from harness.store.csv_log import TEXT_COLUMNS, read_chunks
-from harness.store.layout import ACCURACY_FILE, SAMPLES_FILE
+from harness.store.layout import ACCURACY_FILE, PREDICTIONS_FILE, SAMPLES_FILE
+from harness.store.record import CellKey
 from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
-from harness.workspace.selection import Selection
+from harness.workspace.reading import read_flag
 
-__all__ = ["HarnessError", "MeasureError", "Results", "UsageError", "load", "run"]
+__all__ = ["HarnessError", "MeasureError", "Results", "UsageError"]
+__all__ += ["compare", "evaluate", "gate", "load", "predict", "quantize", "run"]
 
-PathLike = str | os.PathLike[str]
-_LISTS = ("files", "targets", "models", "precisions", "shapes", "mean", "std")
+Files = Folder | Sequence[Folder]
+
+_SHOWN_PREDICTIONS = 10
 
 
 class Results:
     def __init__(self, stored: Run) -> None:
         self._run = stored
+        self._gate = verdicts.stored_verdicts(stored.folder)
         self.folder = stored.folder
+        self.verdict = self._gate.verdict if self._gate else None
 
     @property
     def ok(self) -> bool:
-        """Whether every cell was measured soundly."""
+        """Whether the command would exit with 0: all was measured soundly, and any gate passed."""
+        if self._run.record.kind in ("gate", "compare"):
+            return self.verdict not in (None, "regression", *UNDECIDED)
         return self._run.is_sound
 
     @property
     def problems(self) -> list[str]:
-        return problems(self._run)
+        cells = [each for each in self._gate.cells if each.verdict in ("regression", *UNDECIDED)] if self._gate else []
+        return [f"{cell.key}: {cell.verdict}. {' '.join(verdicts.cell_facts(cell))}" for cell in cells] or problems(
+            self._run
+        )
 
     @property
     def notes(self) -> list[str]:
-        return self._run.record.notes + remarks(self._run)
+        return self._run.record.notes + (verdicts.remarks(self._gate) if self._gate else remarks(self._run))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -59,39 +78,98 @@ class Results:
     @cached_property
     def accuracy(self) -> pd.DataFrame:
         """Of `harness evaluate`; empty for other runs."""
-        return self._table(ACCURACY_FILE)
+        return self._table(ACCURACY_FILE, "method")
 
-    def _table(self, name: str) -> pd.DataFrame:
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Of `harness evaluate` or `predict`: one row an input. Labels and predictions are text."""
+        return self._table(PREDICTIONS_FILE, "label", "prediction")
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """Of a gate or a comparison: one row for each cell and metric, as in gate.json."""
+        cells, fields = self._gate.cells if self._gate else [], Change.__struct_fields__
+        rows = [[*cell.key, *(getattr(each, name) for name in fields)] for cell in cells for each in cell.changes]
+        return pd.DataFrame(rows, columns=[*CellKey._fields, *fields])
+
+    def __repr__(self) -> str:
+        tables = [f"{table.title}\n{aligned(table.header, table.rows)}" for table in self._shown_tables()]
+        return plain("\n".join([*tables, *self._shown_lines()]))
+
+    def _repr_html_(self) -> str:
+        parts = [
+            f"<b>{html.escape(title)}</b>{pd.DataFrame(rows, columns=header, dtype=object).to_html(index=False)}"
+            for title, header, rows in self._shown_tables()
+        ]
+        return plain("".join(parts + [f"<p>{html.escape(line)}</p>" for line in self._shown_lines()]))
+
+    def _shown_tables(self) -> list[Table]:
+        if self._gate:
+            return [verdicts.verdict_table(self._gate)]
+        if self._run.record.kind == "predict":
+            first = self.predictions.head(_SHOWN_PREDICTIONS).replace("", None).dropna(axis=1, how="all")
+            return [Table("The first answers", list(first.columns), first.round(3).to_numpy().tolist())] * (
+                len(first) > 0
+            )
+        return [table for table in (*timing_tables(self._run), accuracy_table(self._run)) if table.rows]
+
+    def _shown_lines(self) -> list[str]:
+        outcome = [verdicts.headline(self._gate)] if self._gate else [f"Not measured: {each}" for each in self.problems]
+        return [*self.notes, f"Results: {self.folder}", *outcome]
+
+    def _table(self, name: str, *text_columns: str) -> pd.DataFrame:
         chunks = [pd.DataFrame(columns) for _, columns in read_chunks(self.folder / name)]
         frame = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
-        for column in frame.columns.difference([*TEXT_COLUMNS, *["method"] * (name == ACCURACY_FILE)]):
-            frame[column] = pd.to_numeric(frame[column])
+        for column in frame.columns.difference(list(TEXT_COLUMNS)):
+            values = frame[column]
+            frame[column] = values.map(unescape_text) if column in text_columns else pd.to_numeric(values, "coerce")
         return frame
 
 
-def load(folder: PathLike = LATEST, *, workspace: PathLike = ".") -> Results:
+def load(folder: Folder = LATEST, *, workspace: Folder = ".") -> Results:
     """A run's folder, or its name under the workspace's results/."""
-    return Results(Run(find_run(os.fspath(folder), Workspace(Path(workspace)).results_dir)))
+    return Results(Run(find_run(folder, _workspace(workspace).results_dir)))
 
 
-def run(
-    files: PathLike | Sequence[PathLike] = (),
-    *,
-    workspace: PathLike = ".",
-    runs: int | None = None,
-    processes: int | None = None,
-    out: PathLike | None = None,
-    **options: Any,
-) -> Results:
-    """As `harness run`. The options are targets, models, precisions, images, inputs, max_inputs, decode,
-    mean, std, shapes and signature. It never prompts. A cell that fails shows in `status`, not as an exception.
-    """
-    given = {key: value for key, value in {"files": files, **options}.items() if value is not None}
-    for key in given.keys() & _LISTS:
-        given[key] = [given[key]] if isinstance(given[key], str | os.PathLike | int | float) else given[key]
-    try:
-        selection = msgspec.convert(msgspec.to_builtins(given, enc_hook=os.fspath), Selection)
-        settings = msgspec.convert({"selection": selection, "runs": runs, "processes": processes}, RunSettings)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"harness.api.run: {error}.") from None
-    return Results(start_run(Workspace(Path(workspace)), settings, Path(out) if out else None, Observer()))
+def run(files: Files = (), *, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
+    """As `harness run`. A cell that fails shows in `ok` and `status`, not as an exception."""
+    return Results(running.run(_workspace(workspace), _observer(yes), files=files, **options))
+
+
+def evaluate(files: Files = (), *, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
+    """As `harness evaluate`. See `accuracy` and `predictions`."""
+    return Results(evaluating.evaluate(_workspace(workspace), _observer(yes), files=files, **options).run)
+
+
+def predict(files: Files = (), *, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
+    """As `harness predict`. See `predictions`."""
+    return Results(evaluating.predict(_workspace(workspace), _observer(yes), files=files, **options).run)
+
+
+def gate(files: Files = (), *, against: Folder, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
+    """As `harness gate`. See `ok`, `verdict` and `changes`."""
+    return Results(gating.gate(_workspace(workspace), _observer(yes), against=against, files=files, **options)[1])
+
+
+def compare(old: Results | Folder, new: Results | Folder, *, workspace: Folder = ".", **options: Any) -> Results:
+    """As `harness compare`."""
+    old, new = (each.folder if isinstance(each, Results) else each for each in (old, new))
+    return Results(comparing.compare(_workspace(workspace), old, new, **options)[1])
+
+
+def quantize(files: Files = (), *, workspace: Folder = ".", **options: Any) -> pd.DataFrame:
+    """As `harness quantize`: one row for each variant that was written. Its notes are in `attrs["notes"]`."""
+    observer = Observer()
+    frame = pd.DataFrame(quantizing.quantize(_workspace(workspace), observer, files=files, **options))
+    frame.attrs["notes"] = observer.notes
+    return frame
+
+
+def _workspace(folder: Folder) -> Workspace:
+    if not Path(folder).is_dir():
+        raise UsageError(f"The workspace {folder} is not a folder. Check the path.")
+    return Workspace(Path(folder))
+
+
+def _observer(yes: object) -> Observer:
+    return Observer(may_install=read_flag(yes, "yes"))

@@ -13,6 +13,8 @@ from types import SimpleNamespace
 from harness.agent.server.store import sha256_of
 from harness.errors import UsageError
 
+Folder = str | os.PathLike[str]
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -74,7 +76,7 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     return "".join(line[:-2] + "\n" for line in lines)
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     write_atomically(path, csv_text([header]) + csv_text(rows))
 
 
@@ -88,3 +90,7 @@ def csv_field(value: object) -> object:
     if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
         return "'" + value
     return value
+
+
+def printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()

@@ -1,37 +1,32 @@
-"""What a gate compares."""
+"""What is measured. The columns of summary.csv, the tables, budgets and verdicts all follow from this list."""
 
 from typing import NamedTuple
 
-from harness.workspace.limits import Limits
-
-DEFAULT_THRESHOLD = 0.05
 END_TO_END, INVOKE, LOAD, MEMORY = "end-to-end", "invoke", "load", "memory"
-SAMPLE_METRICS = {END_TO_END: "total_ms", INVOKE: "invoke_ms"}  # by their columns
 
 
-class ProcessMetric(NamedTuple):
-    """A figure that a process has one of. Without a threshold, it is shown when it moves by both amounts."""
-
+class Metric(NamedTuple):
     title: str
     unit: str
-    threshold_key: str
-    notable_share: float
-    notable_amount: float
+    source: str  # a column of samples.csv, or else a field of a process's record
+    columns: dict[str, str]  # of summary.csv, by statistic
+    is_per_sample: bool = False
+    table_file: str | None = None
+    threshold_key: str | None = None  # a gate can judge it
+    notable: tuple[float, float] = (0, 0)  # with no threshold set, a gate shows a move of both this share and amount
 
 
-PROCESS_METRICS = {
-    LOAD: ProcessMetric("Load time", "ms", "load_threshold", 0.15, 3),
-    MEMORY: ProcessMetric("Peak memory", "MB", "memory_threshold", 0.03, 1),
+_LATENCY = {name: f"{name}_ms" for name in ("mean", "std", "median", "p90", "p99", "min", "max")}
+_INVOKE = {name: f"invoke_{name}_ms" for name in ("mean", "std", "median")}
+_PEAK = {"mean": "peak_rss_mb", "std": "peak_rss_std_mb"}
+METRICS = {
+    END_TO_END: Metric("End-to-end latency", "ms", "total_ms", _LATENCY, True, "latency.csv", "threshold"),
+    INVOKE: Metric("Invoke alone", "ms", "invoke_ms", _INVOKE, True, "invoke.csv", "threshold"),
+    LOAD: Metric("Load time", "ms", "load_ms", {"median": "load_ms"}, False, None, "load_threshold", (0.15, 3)),
+    MEMORY: Metric("Peak memory", "MB", "peak_rss_mb", _PEAK, False, "memory.csv", "memory_threshold", (0.03, 1)),
+    "first": Metric("First inference", "ms", "first_ms", {"median": "first_ms"}),
+    "model memory": Metric("Model memory", "MB", "model_rss_mb", {"median": "model_rss_mb"}),
 }
-
-
-def thresholds(limits: Limits) -> dict[str, float]:
-    """For each metric that is judged."""
-    optional = {name: getattr(limits, metric.threshold_key) for name, metric in PROCESS_METRICS.items()}
-    timed = dict.fromkeys(SAMPLE_METRICS, limits.threshold or DEFAULT_THRESHOLD)
-    return timed | {name: threshold for name, threshold in optional.items() if threshold}
-
-
-def start_up_ms(load_ms: float, first_ms: float, warm_ms: float) -> float:
-    """Loading, with whatever the first inference takes over a warm one: loading lazily must not hide it."""
-    return load_ms + max(first_ms - warm_ms, 0)
+TABLE_METRICS = {name: each for name, each in METRICS.items() if each.table_file}
+SAMPLE_METRICS = {name: each for name, each in METRICS.items() if each.threshold_key and each.is_per_sample}
+PROCESS_METRICS = {name: each for name, each in METRICS.items() if each.threshold_key and not each.is_per_sample}

@@ -1,13 +1,20 @@
 """How work on targets reaches the user. This one prints nothing and consents to nothing."""
 
-from harness.boards.transport import Asker
+from typing import Protocol
+
+
+class Asker(Protocol):
+    """The person at the terminal."""
+
+    def confirm(self, question: str) -> bool: ...
+    def secret(self, prompt: str) -> str: ...
 
 
 class Observer:
     asker: Asker | None = None
-    may_install = False  # system packages, without asking
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_install: bool = False) -> None:
+        self.may_install = may_install  # system packages, without asking
         self.notes: list[str] = []
 
     def status(self, target: str, text: str) -> None:

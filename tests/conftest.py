@@ -28,6 +28,12 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(autouse=True)
+def _own_board_lock(request, monkeypatch):
+    if request.node.get_closest_marker("quick"):
+        monkeypatch.setenv("HARNESS_LOCK_NAME", f"edge-harness-quick-tests-{os.getpid()}")
+
+
 @pytest.fixture(scope="session")
 def downloads():
     """Wheels and ARM packages, kept between test runs."""
@@ -48,7 +54,9 @@ def make_workspace(tmp_path_factory, downloads):
 
 
 @pytest.fixture
-def ws(make_workspace, tmp_path):
+def ws(request, make_workspace, tmp_path):
+    if request.node.get_closest_marker("quick"):  # it downloads nothing
+        return Workspace(tmp_path / "workspace")
     return make_workspace(tmp_path)
 
 

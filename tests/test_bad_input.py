@@ -50,6 +50,7 @@ def refusal(ws, *arguments):
         ("targets/pi", 'runtime = "onnx"\n', "wrong value for `runtime`"),
     ],
 )
+@pytest.mark.quick
 def test_a_mistake_in_a_file(colours, file, text, message):
     colours.write(f"{file}.toml", text)
     error = refusal(colours)
@@ -121,6 +122,7 @@ def test_arrays_that_do_not_fit_are_named(ws):
         assert message in refusal(ws, "run", "m.tflite", "--inputs", "x.npy")
 
 
+@pytest.mark.quick
 def test_a_damaged_model_is_described_or_refused_but_never_crashes_the_reader(tmp_path):
     original, refused = models.ssd_detector(tmp_path / "m.tflite").read_bytes(), 0
     for seed in range(500):
@@ -136,6 +138,7 @@ def test_a_damaged_model_is_described_or_refused_but_never_crashes_the_reader(tm
 
 
 @given(st.integers(1, 250), st.sampled_from(["{}%", "{} %", " {}%"]), st.sampled_from(".,"))
+@pytest.mark.quick
 def test_a_threshold_reads_the_same_in_any_spelling(tenths, pattern, point):
     written = pattern.format(f"{tenths // 10}{point}{tenths % 10}")
     assert parse_threshold(written, "") == pytest.approx(tenths / 1000) == parse_threshold(tenths / 1000, "")

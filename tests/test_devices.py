@@ -14,6 +14,8 @@ from harness.boards.runtime_choice import choose_runtime, is_as_good
 from harness.errors import MeasureError
 from tests.support import arm
 
+pytestmark = pytest.mark.quick
+
 A53, A73 = "Cortex-A53", "Cortex-A73"
 KRYO_280 = [(4, "Kryo Silver (Cortex-A53)"), (4, "Kryo Gold (Cortex-A73)")]
 CAPTURES = {
@@ -39,6 +41,26 @@ def test_every_captured_cpuinfo_gives_the_right_cores(shared_data):
         fastest = cores[cpus.choose_core("fastest", cores, set(range(len(cores))))[0]]
         assert fastest["name"] == CAPTURES[name][-1][1]
         assert fastest["fp16"] == fastest["dot_product"] == (name == "huawei-mate-20")
+
+
+@pytest.mark.parametrize(
+    ("ids", "features", "name", "fp16", "dot_product"),
+    [
+        ((0x41, 0xC07), "neon", "Cortex-A7", False, False),
+        ((0x41, 0xD0B), "asimd", "Cortex-A76", True, True),  # an old kernel leaves the flags out
+        ((0x41, 0xD05), "asimdhp", "Cortex-A55", True, False),
+        ((0x48, 0xD40), "asimdhp asimddp", "Cortex-A76", True, True),  # for ARM itself, that part is a Neoverse
+        ((0x51, 0x800), "asimd", "Kryo Gold (Cortex-A73)", False, False),
+        ((0x53, 0x002), "asimdhp", "Exynos M3", False, False),  # the flag is the little cores'
+        ((0x41, 0xFFF), "asimdhp asimddp", "ARM part 0x41/0xfff", True, True),
+    ],
+)
+def test_a_core_is_known_by_its_ids_whatever_its_flags_say(ids, features, name, fp16, dot_product):
+    text = f"processor\t: 0\nmodel name\t: ARMv7 Processor\nFeatures\t: {features}\n"
+    text += "CPU implementer\t: {:#x}\nCPU part\t: {:#05x}\n\nHardware\t: BCM2835\n".format(*ids)
+    assert [(each["name"], each["fp16"], each["dot_product"]) for each in cpus.parse_cpuinfo(text)] == [
+        (name, fp16, dot_product)
+    ]
 
 
 def test_one_block_of_ids_holds_for_all_the_processors_above_it():
@@ -108,8 +130,8 @@ class Replay:
             "asleep_s": 0,
         } | next(self._values)
 
-    def ask(self, request):
-        return {"probe_s": next(self._values)}
+    def probe_s(self):
+        return next(self._values)
 
 
 @pytest.mark.parametrize(
@@ -126,10 +148,8 @@ class Replay:
 def test_what_spoils_a_block(reading, lost_s, probe_s, reason):
     watch, worker = Watch(Replay({}, {}, reading), use_probe=True), Replay(1, 1, 1, probe_s)
     watch.begin(worker)
-    assert (
-        watch.assess(worker, {"wall_s": 0.5, "cpu_s": 0.5 - lost_s, "lost_s": lost_s, "pinned": True})["spoiled"]
-        == reason
-    )
+    state = {"usage": {"wall_ns": 0.5e9, "cpu_ns": (0.5 - lost_s) * 1e9}, "lost_ns": lost_s * 1e9, "pinned": True}
+    assert watch.assess(worker, state)["spoiled"] == reason
 
 
 RELEASES = {"bullseye": ("3.9.2", "2.31"), "bookworm": ("3.11.2", "2.36"), "trixie": ("3.13.5", "2.41")}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.workspace.target import TargetSettings
-from harness.workspace.workload import DetectSettings, InputSettings, WorkloadSettings
+from harness.workspace.target import TARGET_KEYS
+from harness.workspace.workload import WORKLOAD_KEYS, DetectSettings, InputSettings
 from recipes.networks import equal_layers
 from tests.support import models
 from tests.support.workspace import REPOSITORY
@@ -72,7 +72,8 @@ def test_the_github_examples_gate_step(ws, sshd):
     )
 
 
-@pytest.mark.parametrize("table", [TargetSettings, WorkloadSettings, InputSettings, DetectSettings])
-def test_every_key_is_documented(table):
+@pytest.mark.quick
+def test_every_key_is_documented():
+    keys = [key for table in (InputSettings, DetectSettings) for key in table.__struct_fields__]
     text = "".join((REPOSITORY / "docs" / page).read_text() for page in ("files.md", "pipelines.md"))
-    assert [key for key in table.__struct_fields__ if not re.search(rf"`\[?{key}\]?`", text)] == []
+    assert [key for key in (*keys, *TARGET_KEYS, *WORKLOAD_KEYS) if not re.search(rf"`\[?{key}\]?`", text)] == []

@@ -85,6 +85,7 @@ def test_answers_need_a_scaling_but_latency_does_not(colours):
     assert [row["latency_only"] for row in colours.rows("summary.csv")] == ["True", "True"]
 
 
+@pytest.mark.quick
 def test_a_detector_is_scored_on_coco_boxes(ws):
     models.plain_image(ws.root / "models/images/a.png", models.RED, (200, 100))
     boxes = [([0, 0, 100, 100], 1), ([150, 0, 50, 30], 2)]  # the second overlaps its detection by 0.6
@@ -102,6 +103,7 @@ def test_a_detector_is_scored_on_coco_boxes(ws):
     ]
 
 
+@pytest.mark.quick
 def test_the_demo_is_scored_by_every_method_and_drawn(ws):
     ws("init")
     ws("evaluate", "--precisions", "int8")

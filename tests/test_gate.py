@@ -195,9 +195,9 @@ def test_stored_runs_are_compared_by_the_spread_between_processes(tiny):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda record: record["targets"]["local"]["device"].update(hardware="Pi 5"), "another device"),
-        (lambda record: record["cells"][0].update(inputs_sha256="0"), "other inputs"),
-        (lambda record: record["cells"][0].update(pipeline="detect"), "another pipeline"),
+        (lambda record: record["targets"]["local"]["device"].update(hardware="Pi 5"), "device: "),
+        (lambda record: record["cells"][0].update(inputs_sha256="0"), "inputs: "),
+        (lambda record: record["cells"][0].update(pipeline="detect"), "pipeline: tensor -> detect"),
     ],
 )
 def test_unlike_runs_are_refused_unless_asked(tiny, change, cause):
@@ -245,6 +245,7 @@ def test_the_pytest_fixture_hands_over_the_boards_timings(repository, sshd):
     assert compared.returncode and "Performance has regressed" in compared.stdout + compared.stderr
 
 
+@pytest.mark.quick
 def test_the_plugin_and_the_help_import_nothing_heavy():
     script = (
         "import sys, harness.pytest_plugin\nfrom harness.cli.main import cli\n"

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from harness.datasets.labels import POLARITY_CLASSES, read_labels
 from harness.errors import UsageError
 
+pytestmark = pytest.mark.quick
+
 
 def labelled(folder, text, images=("a.jpg", "b c.jpg"), classes=POLARITY_CLASSES, **options):
     for name in images:

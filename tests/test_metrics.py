@@ -17,6 +17,8 @@ from harness.analysis.detection_scores import Detection, Truth, score_detections
 from harness.analysis.scoring import ranking_rows
 from harness.pipelines.regression_fusion import predict_out_of_fold
 
+pytestmark = pytest.mark.quick
+
 
 def test_the_papers_example_is_negative():
     assert fusion.fuse([-0.1, -0.7, -0.3, 0.5, -0.2], 0.3) == -0.7

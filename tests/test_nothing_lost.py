@@ -85,6 +85,7 @@ def test_odd_names_survive_a_resume_and_a_merge(ws):
         assert list(frame[frame["spoiled"] == ""]["input"]) == sorted(names) * 2
 
 
+@pytest.mark.quick
 def test_a_stored_carriage_return_without_quotes_is_read(tmp_path):
     (tmp_path / "log.csv").write_bytes(b"target,workload,precision,input,ms\nt,w,p,a\rb.jpg,1\n")
     assert list(read_rows(tmp_path / "log.csv")) == [(("t", "w", "p"), {"input": "a\rb.jpg", "ms": "1"})]
@@ -94,6 +95,7 @@ TEXT = st.text(st.sampled_from("\r\n\t\0 ,;\"'=+-@\\\ufeff\u2028é") | st.charac
 
 
 @given(st.lists(st.tuples(st.builds(CellKey, TEXT, TEXT, TEXT), TEXT, TEXT), min_size=1, max_size=4), st.data())
+@pytest.mark.quick
 def test_every_stored_text_reads_back_as_it_was(entries, data):
     def stored(path):
         return [(key, row["input"], *(name for name in row if row[name] == "-1.5")) for key, row in read_rows(path)]

@@ -85,8 +85,9 @@ def test_a_detector_that_lost_its_post_processing_is_not_faster(ws, images):
     models.colour_images(ws.root / "images")
     arguments = ["gate", models.raw_detector(ws.root / "new.tflite"), *images, "--threshold", "900%"]
     arguments += ["--against", models.ssd_detector(ws.root / "old.tflite")]
-    assert "baseline runs `detect` and the candidate `tensor`" in ws(*arguments, expect=3).out
-    assert "pipeline: detect -> tensor" in ws(*arguments, "--allow-unlike").out
+    words = "pipeline: detect -> tensor" if images else "detection operator: in the graph -> none"
+    assert f"unlike work ({words})" in ws(*arguments, expect=3).out
+    assert words in ws(*arguments, "--allow-unlike").out
 
 
 def test_a_gate_that_compares_nothing_does_not_pass(net):

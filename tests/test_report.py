@@ -22,6 +22,7 @@ def test_tables_are_rebuilt_from_the_samples(colours):
     assert {name: (colours.latest / name).read_text() for name in TABLES} == written
 
 
+@pytest.mark.quick
 def test_a_run_in_format_1_opens_whole(ws):
     stored = REPOSITORY / "tests/stored/format-1"
     for kind in ("run", "evaluate", "gate"):
@@ -48,7 +49,7 @@ def test_runs_of_different_targets_are_merged_but_not_of_different_models(tiny):
     assert rf"tiny & b\&\textbar{{}} & {figure} &" in (tiny.root / "both/report.tex").read_text()
     equal_layers(tiny.root / "models/tiny.tflite", 1)
     tiny("run", "--target", "a_1", "--runs", 4, "--out", "changed")
-    assert "the model of tiny fp32 differs" in tiny("report", "b&|", "changed", expect=2).err
+    assert "the column of tiny fp32 differs (model: " in tiny("report", "b&|", "changed", expect=2).err
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """`harness deploy` and `harness run`: the tables, and the files behind them."""
 
-import json
 import re
 import shutil
 import statistics
@@ -118,7 +117,7 @@ def test_a_second_deploy_copies_nothing_and_a_damaged_file_is_copied_again(colou
 
     (model,) = store.glob("files/*.tflite")
     model.write_bytes(bytes(model.stat().st_size))
-    next(store.glob("agents/*/harness/agent/bench.py")).write_text("")
+    next(store.glob("agents/*/harness/agent/worker/bench.py")).write_text("")
     again = colours("deploy", "--json").json["board"]
     assert (again["copied_files"], again["copied_agent"], again["errors"]) == (1, True, [])
 
@@ -219,25 +218,6 @@ def test_a_run_records_its_commit_and_files_and_is_never_overwritten(tiny):
     assert record["cells"][0]["models"]["model"]["sha256"] == sha256
     assert "already holds" in tiny("run", "--out", "kept", expect=2).err
     assert tiny.record("kept") == record
-
-
-def test_the_python_interface_returns_data_frames(colours, monkeypatch):
-    for name in ("HOME", "XDG_CACHE_HOME"):
-        monkeypatch.setenv(name, colours.env[name])
-    results = api.run(workspace=colours.root, runs=6, targets="local", images=colours.root / "models/images")
-    sound = results.samples[results.samples["spoiled"] == ""]
-    assert results.ok and len(sound) == 6
-    assert results.summary.loc[0, "std_ms"] == pytest.approx(sound["total_ms"].std())
-    assert api.load(results.folder).summary.equals(results.summary)
-    with pytest.raises(api.UsageError, match="precison"):
-        api.run(workspace=colours.root, precison="int8")
-
-
-def test_inspect_counts_parameters_and_multiply_adds(ws):
-    facts = ws("inspect", equal_layers(ws.root / "named_int8.tflite", 3, side=8, channels=4), "--json").json
-    assert (facts["precision"], facts["parameters"], facts["macs"]) == ("fp32", 3 * (4 * 9 * 4 + 4), 3 * 64 * 4 * 9 * 4)
-    assert facts["inputs"][0]["shape"] == [1, 8, 8, 4]
-    assert json.dumps([1, 8, 8, 4]) in ws("inspect", "named_int8.tflite").out
 
 
 def test_inspect_reads_precision_and_scaling_from_public_models(ws, shared_data):

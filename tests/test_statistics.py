@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.analysis.intervals import Interval, Round, paired_change, round_of, unpaired_change
+from harness.analysis.intervals import Interval, RoundTotals, paired_change, round_of, unpaired_change
 from harness.analysis.sequence import PairedSequence
-from harness.analysis.verdicts import ERROR_RATE, judge, worst
+from harness.analysis.verdicts import ERROR_RATE, error_rate_of_one, judge, worst
 from harness.render.tables import mean_and_std
 from harness.workspace.limits import Limits
 
@@ -43,7 +43,8 @@ def steady(share):
 
 def simulated_gate(random, slowdown, noise, *, threshold=0.02, cells=1, budget_s=60, baseline=None):
     """The end-to-end change at the stop, for a model of 10 ms."""
-    sequence = PairedSequence(Limits(threshold=threshold, time_budget_s=budget_s), INPUTS, ERROR_RATE / 2 / cells)
+    limits = Limits({"end-to-end": threshold, "invoke": threshold}, {}, budget_s)
+    sequence = PairedSequence(limits, INPUTS, error_rate_of_one([limits] * cells))
     input_ms, elapsed_s = random.uniform(8, 12, INPUTS), 0
     while step := sequence.next_step(elapsed_s):
         pairs = min(step.long_lived_pairs, int(step.max_s / PAIR_S)) if step.long_lived_pairs else INPUTS
@@ -125,23 +126,26 @@ def test_a_drift_that_has_not_reached_the_threshold_yet_is_followed():
 
 
 @pytest.mark.parametrize("is_last_look", [False, True])
+@pytest.mark.quick
 def test_weighting_calm_rounds_up_does_not_pass_a_regression(is_last_look):
-    calm, stalled = Round(100, 103, 1e-6), Round(100, 112.3, 0.008)
+    calm, stalled = RoundTotals(100, 103, 1e-6), RoundTotals(100, 112.3, 0.008)
     interval = paired_change([calm, stalled, calm, calm], 0.025)
     assert interval.estimate == pytest.approx(0.05325)
     assert judge(interval, 0.05, is_last_look=is_last_look) != "pass"
 
 
 @given(st.lists(st.tuples(st.floats(1, 1e4), st.floats(1, 1e4), st.floats(0, 1)), min_size=1, max_size=12))
+@pytest.mark.quick
 def test_an_interval_holds_the_change_of_the_total_and_stays_above_minus_100_percent(rounds):
-    estimate, low, high = paired_change([Round(*each) for each in rounds], 0.025)
+    estimate, low, high = paired_change([RoundTotals(*each) for each in rounds], 0.025)
     old, new, _ = np.sum(rounds, axis=0)
     assert estimate == pytest.approx(new / old - 1, abs=1e-9) and low - 1e-9 <= estimate <= high + 1e-9
     assert low > -1 or (low, high) == (-math.inf, math.inf)
 
 
+@pytest.mark.quick
 def test_there_is_no_verdict_before_every_input_has_been_seen():
-    sequence = PairedSequence(Limits(time_budget_s=1), INPUTS, 0.025)
+    sequence = PairedSequence(Limits({"end-to-end": 0.05}, {}, 1), INPUTS, 0.025)
     while step := sequence.next_step(1000):
         assert sequence.changes == [] or sequence.pairs >= INPUTS
         sequence.add_round(step, [[{"invoke": 100}] * 2] * 2, {}, 100)
@@ -160,10 +164,12 @@ def test_there_is_no_verdict_before_every_input_has_been_seen():
         ((0.0, -math.inf, math.inf), "inconclusive", "inconclusive"),
     ],
 )
+@pytest.mark.quick
 def test_verdicts_at_a_threshold_of_5_percent(interval, early, at_the_end):
     assert [judge(Interval(*interval), 0.05, is_last_look=last) for last in (False, True)] == [early, at_the_end]
 
 
+@pytest.mark.quick
 def test_a_regression_outranks_a_failure_and_nothing_is_no_pass():
     assert (worst(["pass", "failed", "regression"]), worst(["pass", "inconclusive"]), worst([])) == (
         "regression",
@@ -172,6 +178,7 @@ def test_a_regression_outranks_a_failure_and_nothing_is_no_pass():
     )
 
 
+@pytest.mark.quick
 def test_the_unpaired_interval_is_welchs():
     random = np.random.default_rng(5)
     old, new = random.normal(100, 0.3, 3), random.normal(104, 0.6, 5)
@@ -181,6 +188,7 @@ def test_the_unpaired_interval_is_welchs():
 
 
 @given(st.floats(1e-3, 1e6), st.floats(1e-5, 1e5))
+@pytest.mark.quick
 def test_a_table_cell_keeps_three_digits_and_never_shows_a_spread_as_zero(mean, std):
     shown_mean, shown_std = map(float, mean_and_std(mean, std).rstrip(")").split(" ("))
     assert shown_mean == pytest.approx(mean, rel=0.0051) and shown_std == pytest.approx(std, rel=0.34) and shown_std > 0

@@ -79,7 +79,7 @@ def main(workdir: str, digest: str, archive_bytes: str) -> None:
     from harness.agent.server.main import serve
 
     tell(ready=True)
-    return serve(store, folder)
+    return serve(store, folder, os.path.join(store, CREATED_LIST))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,7 @@
-"""Turns a runtime's errors and a worker's death into a cause and a cure."""
+"""The cures for a runtime's errors."""
 
 from __future__ import annotations
 
-import signal
-
-KILLED = "The worker was killed (SIGKILL)"
 EDGE_TPU_CURE = "It was compiled for a Coral Edge TPU. Use the CPU model that it was compiled from."
 FLEX_CURE = "It needs TensorFlow (Flex) operators. Export it again with built-in operators only."
 
@@ -30,23 +27,3 @@ _CURES = {
 def with_cure(message: str, default_cure: str) -> str:
     cure = next((cure for sign, cure in _CURES.items() if sign in message), default_cure)
     return f"{message.rstrip('. ')}. {cure}".strip()
-
-
-def explain_exit(status: int | None, output: str) -> str:
-    from harness.agent.server.device import is_android
-
-    if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
-        cure = "most likely for lack of memory. Close other programs, or use a smaller model."
-        if is_android():
-            cure = (
-                "either for lack of memory (close other apps) or by Android's phantom process killer. "
-                'On Android 14 and later turn on "Disable child process restrictions" in Developer options; '
-                "on 12L and 13 run `adb shell settings put global settings_enable_monitor_phantom_procs false`."
-            )
-        return f"{KILLED}, {cure}"
-    how = f"crashed ({signal.strsignal(-status)})" if status and status < 0 else f"ended with status {status}"
-    last_lines = " ".join(line for line in output.strip().splitlines()[-3:] if not line.startswith("INFO:"))
-    return with_cure(
-        f"The worker {how}" + (f": {last_lines}" if last_lines else ""),
-        "Check the model with `harness run --target local`, and the target with `harness doctor`.",
-    )

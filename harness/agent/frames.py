@@ -23,6 +23,20 @@ def encode(message: Message, payload: bytes = b"") -> bytes:
     return json.dumps(message, default=_plain).encode() + b"\n" + payload
 
 
+class Caller:
+    """Turns each method call into a request. It is cast to the far end's interface in protocol.py."""
+
+    def __init__(self, ask: Callable[[Message], Any]) -> None:
+        self._ask = ask
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self._ask({"method": method, "args": args, "kwargs": kwargs})
+
+
+def dispatch(receiver: object, request: Message) -> Any:
+    return getattr(receiver, request["method"])(*request["args"], **request["kwargs"])
+
+
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 

@@ -60,6 +60,12 @@ class Source(TypedDict):
     seed: int
 
 
+class Execution(TypedDict):
+    """How the networks are run. Each field is a key of a workload, and part of a cell's fingerprint."""
+
+    xnnpack: bool
+
+
 class Job(TypedDict):
     pipeline: str  # a built-in's name, or the name of the user's file
     networks: dict[str, NetworkSpec]
@@ -68,7 +74,7 @@ class Job(TypedDict):
     settings: dict[str, Any]
     class_outputs: list[int]  # the positions of the outputs that are known to be class scores
     decode: str
-    xnnpack: bool
+    execution: Execution
     timeout_s: float
 
 

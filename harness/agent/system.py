@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import resource
+import sys
 
 
 def read_text(path: str) -> str | None:
@@ -32,3 +34,14 @@ def command_output(*argv: str, timeout_s: float = 5) -> str | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip()
+
+
+def rss_mb(process: int | str = "self") -> float | None:
+    return read_mb(f"/proc/{process}/status", "VmRSS")
+
+
+def peak_mb() -> float | None:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # On Linux ru_maxrss would inherit the parent's peak.
+    return read_mb("/proc/self/status", "VmHWM")

@@ -1,14 +1,13 @@
 """How far two precisions give the same answers. It needs no labels."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.analysis.class_scores import Estimate, proportion
 from harness.analysis.detection_scores import Detection, Truth, score_detections
-
-Answer = dict[str, Any]
+from harness.pipelines.base import Answer
 
 _SAME_BOX_IOU = 0.5
 _SAME_VALUE_SHARE = 0.05

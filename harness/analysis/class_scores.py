@@ -3,15 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 _Z_95 = 1.959963984540054
 _BOOTSTRAP_DRAWS = 1000
 
-METRICS = ("accuracy", "class_precision", "recall", "f1")
+CLASS_SCORES = ("accuracy", "class_precision", "recall", "f1")
 
 
 class Estimate(NamedTuple):
@@ -21,6 +20,7 @@ class Estimate(NamedTuple):
 
 
 def wilson_interval(successes: float, n: int) -> tuple[float, float]:
+    """scipy's takes whole counts only, and agreement counts an input in part."""
     centre = successes + _Z_95**2 / 2
     radius = _Z_95 * math.sqrt(successes * (n - successes) / n + _Z_95**2 / 4)
     return max((centre - radius) / (n + _Z_95**2), 0), min((centre + radius) / (n + _Z_95**2), 1)
@@ -35,8 +35,8 @@ def class_metrics(truth: Sequence[int], predicted: Sequence[int], class_count: i
     confusion = Counter(zip(truth, predicted, strict=True))
     accuracy = proportion(sum(count for (true, said), count in confusion.items() if true == said), len(truth))
     if class_count <= 2 and all(0 <= said <= 1 for _, said in confusion):
-        return dict(zip(METRICS, (accuracy, *_binary(confusion)), strict=True))
-    return dict(zip(METRICS, (accuracy, *_macro(confusion, accuracy)), strict=True))
+        return dict(zip(CLASS_SCORES, (accuracy, *_binary(confusion)), strict=True))
+    return dict(zip(CLASS_SCORES, (accuracy, *_macro(confusion, accuracy)), strict=True))
 
 
 def _binary(confusion: Counter[tuple[int, int]]) -> tuple[Estimate, Estimate, Estimate]:
@@ -52,7 +52,7 @@ def _macro(confusion: Counter[tuple[int, int]], accuracy: Estimate) -> list[Esti
     classes, indices = np.unique(pairs, return_inverse=True)
     true, said = indices.reshape(pairs.shape).T
 
-    def averages(weights: NDArray[Any]) -> list[float]:
+    def averages(weights: np.ndarray) -> list[float]:
         hits, actual, claimed = (
             np.bincount(index, each, len(classes))
             for index, each in ((true, weights * (true == said)), (true, weights), (said, weights))

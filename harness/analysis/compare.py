@@ -1,18 +1,28 @@
-"""`harness compare`: the gate's verdicts for two stored runs."""
+"""The gate's verdicts for two stored runs."""
 
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from harness.analysis.facts import fact_rows
 from harness.analysis.intervals import unpaired_change
 from harness.analysis.long_lived import LONG_LIVED_CALLS
 from harness.analysis.speedups import UNSEEN_PROCESS_SPREAD, process_means, stretch_means
-from harness.analysis.summary import summarize_cell
-from harness.analysis.verdicts import ERROR_RATE, CellVerdict, GateResult, ceiling_check, judged_change, notable_move
+from harness.analysis.summary import process_values, summarize_cell
+from harness.analysis.verdicts import (
+    Allowed,
+    CellVerdict,
+    GateResult,
+    ceiling_check,
+    error_rate_of_one,
+    gone,
+    judged_change,
+    notable_move,
+    start_up_ms,
+)
 from harness.errors import UsageError
-from harness.metrics import LOAD, PROCESS_METRICS, SAMPLE_METRICS, start_up_ms, thresholds
-from harness.render.facts import fact_rows
-from harness.store.fingerprint import Allowed, do_unlike_work, gone
+from harness.metrics import LOAD, PROCESS_METRICS, SAMPLE_METRICS
+from harness.store.fingerprint import CONDITIONS, SETTINGS
 from harness.store.record import CellKey, CellRecord
 from harness.store.run import Run
 from harness.workspace.limits import Limits
@@ -28,21 +38,18 @@ _SUSTAINED_CURE = (
 
 
 def compare_runs(old: Run, new: Run, limits_for: Callable[[CellKey], Limits], allowed: Allowed) -> GateResult:
-    for run in (old, new):
-        if not run.has_timings:
-            raise UsageError(f"{run.folder} holds no timings of `harness run`. Name a run that does.")
     if old.record.id == new.record.id:
         raise UsageError(f"Both names lead to the run {old.record.id}. Name two different runs.")
     old_cells, new_cells = _by_key(old, new), {cell.key: cell for cell in new.record.cells}
     shared = [(old_cells[key], cell) for key, cell in new_cells.items() if key in old_cells]
-    unlike = list(dict.fromkeys(each for pair in shared for each in _unlikeness(old, new, *pair)))
+    prints = [(cell.workload, old.fingerprint(before), new.fingerprint(cell)) for before, cell in shared]
+    unlike = dict.fromkeys(f"{name} {each}" for name, before, after in prints for each in before.unlike(after))
     if unlike and not allowed.unlike:
-        raise UsageError(f"These runs are not alike: {'; '.join(unlike)}. To compare them anyway, pass --allow-unlike.")
+        hint = " --runs and --max-inputs limit the inputs." * any(" inputs: " in each for each in unlike)
+        raise UsageError(f"These runs are not alike: {'; '.join(unlike)}.{hint} To compare them, pass --allow-unlike.")
     result = GateResult(kind="compare", baseline=old.record.id, candidate=new.record.id, notes=[_CAVEAT])
-    result.differences = list(
-        dict.fromkeys([*unlike, *(each for pair in shared for each in _differences(old, new, *pair))])
-    )
-    error_rate = ERROR_RATE / max(sum(len(thresholds(limits_for(cell.key))) for _, cell in shared), 1)
+    result.differences = list(dict.fromkeys(each for pair in shared for each in _differences(old, new, *pair)))
+    error_rate = error_rate_of_one(limits_for(cell.key) for _, cell in shared)
     for key, cell in new_cells.items():
         result.cells.append(_compare_cell(old, old_cells.get(key), new, cell, limits_for(key), error_rate))
     result.cells += [gone(key, allowed) for key in old_cells if key not in new_cells]
@@ -71,7 +78,7 @@ def _compare_cell(
         verdict.details = [f"In the old run it is {old.status(old_cell)}."] if old_cell else []
         verdict.conclude("failed" if old_cell else "new")
         return verdict
-    judged, is_sustained = thresholds(limits), None in (old_cell.planned, cell.planned)
+    judged, is_sustained = limits.thresholds, None in (old_cell.planned, cell.planned)
     for metric in (*SAMPLE_METRICS, *PROCESS_METRICS):
         before, after = _values(old, old_cell, metric), _values(new, cell, metric)
         if not (sum(before) and sum(after)):
@@ -99,31 +106,19 @@ def _values(run: Run, cell: CellRecord, metric: str) -> list[float]:
     """One for each process, or for each stretch of a sustained run."""
     samples = run.samples_of(cell)
     if metric in SAMPLE_METRICS:
-        return (stretch_means if cell.planned is None else process_means)(samples, SAMPLE_METRICS[metric])
+        return (stretch_means if cell.planned is None else process_means)(samples, SAMPLE_METRICS[metric].source)
     if metric == LOAD:
         warm_ms = float(samples.sound("total_ms").mean())
         return [start_up_ms(process.load_ms, process.first_ms, warm_ms) for process in cell.processes]
-    peaks_mb = [process.peak_rss_mb for process in cell.processes if process.peak_rss_mb]
-    return peaks_mb * 2 if cell.planned is None else peaks_mb  # one process: the allowance is all of its spread
-
-
-def _unlikeness(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> Iterator[str]:
-    if old_cell.inputs_sha256 != cell.inputs_sha256:
-        counts = f" ({old_cell.input_count}, now {cell.input_count}; --runs and --max-inputs limit them)"
-        yield f"{cell.workload} ran on other inputs{counts if old_cell.input_count != cell.input_count else ''}"
-    if do_unlike_work(old_cell.pipeline, cell.pipeline):
-        yield f"{cell.workload} ran another pipeline ({old_cell.pipeline}, now {cell.pipeline})"
-    if (old_cell.planned is None) != (cell.planned is None):
-        yield "only one is a sustained run"
-    before, after = old.record.targets.get(old_cell.target), new.record.targets.get(cell.target)
-    if before and after:
-        for fact, value in before.identity().items():
-            if value != after.identity()[fact]:
-                yield f"{cell.target} is another device ({value}, now {after.identity()[fact]})"
-                break
+    values = process_values(cell.processes, PROCESS_METRICS[metric])
+    return values * 2 if cell.planned is None else values  # one process: UNSEEN_PROCESS_SPREAD gives all its spread
 
 
 def _differences(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> Iterator[str]:
+    """In the cell's fingerprint, then in what else is known about the two."""
+    before, after = old.fingerprint(old_cell), new.fingerprint(cell)
+    yield from (f"{cell.workload} {each}" for each in before.differences(after, (*CONDITIONS, *SETTINGS)))
+    yield from (f"{cell.workload} {cell.precision} {each}" for each in before.differences(after, ["model"]))
     facts: list[dict[str, object]] = []
     for run, each in ((old, old_cell), (new, cell)):
         target = run.record.targets.get(each.target)
@@ -131,13 +126,7 @@ def _differences(old: Run, new: Run, old_cell: CellRecord, cell: CellRecord) -> 
         facts.append(
             {f"{cell.target} {name}": value for name, value in rows.items()}
             | {"harness": run.record.harness_version, "commit": run.record.git and run.record.git.commit[:10]}
-            | {
-                "target": each.target,
-                f"{cell.workload} decoding": each.decode,
-                f"{cell.workload} pipeline": each.pipeline,
-            }
-            | {f"{cell.workload} {cell.precision} model and settings": each.variant_sha256[:10]}
-            | {f"{cell.key}, XNNPACK": each.processes[-1].xnnpack if each.processes else None}
+            | {"target": each.target, f"{cell.key}, XNNPACK": each.processes[-1].xnnpack if each.processes else None}
         )
     for name, value in facts[0].items():
         if value and facts[1].get(name) and value != facts[1][name]:

@@ -32,7 +32,7 @@ class Interval(NamedTuple):
         return self.low <= change <= self.high
 
 
-class Round(NamedTuple):
+class RoundTotals(NamedTuple):
     """One fresh pair of processes."""
 
     old: float  # summed over its pairs
@@ -55,13 +55,13 @@ def t_quantile(freedom: float, error_rate: float) -> float:
     return float(stdtrit(freedom, 1 - error_rate / 2))
 
 
-def round_of(old: Sequence[float], new: Sequence[float], *, is_representative: bool) -> Round:
+def round_of(old: Sequence[float], new: Sequence[float], *, is_representative: bool) -> RoundTotals:
     """Sums, not medians: a slowdown of a few inputs then counts in full."""
     tells_noise = is_representative and len(old) >= _PAIRS_THAT_TELL_NOISE and any(old)
-    return Round(sum(old), sum(new), ratio_variance(old, new) if tells_noise else None)
+    return RoundTotals(sum(old), sum(new), ratio_variance(old, new) if tells_noise else None)
 
 
-def paired_change(rounds: Sequence[Round], error_rate: float) -> Interval:
+def paired_change(rounds: Sequence[RoundTotals], error_rate: float) -> Interval:
     """The relative change of the total time, in an interval that holds at every look at once.
 
     Weighting the calm rounds up can narrow the interval, but never moves the estimate: a stall of
@@ -94,7 +94,7 @@ def _confidence_sequence(values: Sequence[float], weights: Sequence[float], erro
 def unpaired_change(
     old: Sequence[float], new: Sequence[float], error_rate: float, unseen_spread: float = 0
 ) -> Interval:
-    """Welch's interval for the ratio of two means.
+    """Welch's interval for the ratio of two means. scipy.stats has it only for a difference, and is slow to import.
 
     `unseen_spread` is the relative standard deviation of an offset that all of a side's values share.
     """

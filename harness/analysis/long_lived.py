@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
-from harness.analysis.intervals import Interval, Round, ratio_variance, t_quantile
+from harness.analysis.intervals import Interval, RoundTotals, ratio_variance, t_quantile
 
 LONG_LIVED_CALLS = 500
 MIN_JUDGED_CALLS = 12
@@ -30,7 +30,7 @@ def mean_change(lives: Sequence[Times], error_rate: float, typical_ratios: Seque
     """Of the total time over all calls. With the fresh rounds' ratios, it allows for the luck of a process too."""
     old, new = ([ms for times in lives for ms in times[side]] for side in (0, 1))
     edges = [len(old) * at // _BATCHES for at in range(_BATCHES + 1)]
-    batches = [Round(sum(old[start:end]), sum(new[start:end])) for start, end in pairwise(edges)]
+    batches = [RoundTotals(sum(old[start:end]), sum(new[start:end])) for start, end in pairwise(edges)]
     # Single calls overstate the doubt about a stall that comes regularly; batches, that about a steady drift.
     radius = min(
         t_quantile(len(before) - 1, error_rate) * math.sqrt(ratio_variance(before, after))

@@ -1,59 +1,35 @@
-"""The rows of accuracy.csv, clusters.csv and ranking.csv."""
+"""The rows of accuracy.csv and ranking.csv."""
 
 from collections.abc import Iterable
-from typing import Any
 
-import numpy as np
-
-from harness.agent.pipelines.fusion import CLUSTER_COUNT
-from harness.analysis.agreement import Answer, agreement
-from harness.analysis.class_scores import METRICS, Estimate, class_metrics, proportion
+from harness.analysis.agreement import agreement
+from harness.analysis.class_scores import CLASS_SCORES, Estimate, class_metrics, proportion
 from harness.analysis.detection_scores import Detection, Truth, score_detections
-from harness.datasets.labels import Labels
+from harness.datasets.coco import Coco
 from harness.errors import MeasureError
-from harness.pipelines import regression_fusion
-from harness.plan.evaluation import Task
-
-Row = dict[str, Any]
+from harness.pipelines import kind_of
+from harness.pipelines.base import Answer, Row
+from harness.plan.variants import Variant
+from harness.workspace.workload import DetectSettings
 
 ACCURACY_COLUMNS = (
-    *("target", "workload", "precision", "method", "n", *METRICS),
-    *(f"{metric}_{end}" for metric in METRICS for end in ("low", "high")),
-    *(
-        "agreement",
-        "agreement_low",
-        "agreement_high",
-        "output_error",
-        "boxes",
-        "map_75",
-        "map_50",
-        "model_mb",
-    ),
-)
-CLUSTER_COLUMNS = (
-    *("target", "workload", "precision", "area", "patches", "patch_accuracy"),
-    *("images", "cluster_accuracy", "image_accuracy", "fused_accuracy"),
+    *("target", "workload", "precision", "method", "n", *CLASS_SCORES),
+    *(f"{metric}_{end}" for metric in CLASS_SCORES for end in ("low", "high")),
+    *("agreement", "agreement_low", "agreement_high", "output_error", "boxes", "map_75", "map_50", "model_mb"),
 )
 RANKING_COLUMNS = ("target", "workload", "precision", "best", "worst", "comparisons")
-_MAIN_METHODS = {"classify": "image", "polarity": "fused", "detect": "detect", "tensor": "tensor"}
 
 
-def main_method(pipeline: str) -> str:
-    return _MAIN_METHODS.get(pipeline, "pipeline")
-
-
-def score(task: Task, precision: str, answers: Iterable[Answer], reference: Iterable[Answer] | None) -> list[Row]:
-    """One row for each method; the pipeline's own answer comes first. Both arguments are read several times."""
-    variant = task.variants[precision]
-    pipeline = variant.job["pipeline"]
-    rows = [{"method": main_method(pipeline)} | _scored(task, answers) | _agreement(answers, reference)]
-    if pipeline == "polarity":
-        alone = list(_image_alone(answers))
-        reference_alone = None if reference is None else _image_alone(reference)
-        rows.append({"method": "image"} | _scored(task, alone) | _agreement(alone, reference_alone))
-        if task.labels and (fitted := _regression(task.labels, answers)):
-            rows.append({"method": "regression"} | _scored(task, fitted))
-    return [row | {"n": len(variant.inputs.sources), "model_mb": variant.size_bytes / 1e6} for row in rows]
+def score(variant: Variant, answers: Iterable[Answer], reference: Iterable[Answer] | None) -> list[Row]:
+    """One row for each method; the pipeline's own answer comes first. The answers are read several times."""
+    kind = kind_of(variant.pipeline)
+    methods = {kind.method: answers, **kind.other_methods(answers, variant.inputs.labels)}
+    references = {} if reference is None else {kind.method: reference, **kind.other_methods(reference, None)}
+    shared = {"n": len(variant.inputs.names), "model_mb": variant.size_bytes / 1e6}
+    return [
+        {"method": name} | _scored(variant, own) | _agreement(own, references.get(name)) | shared
+        for name, own in methods.items()
+    ]
 
 
 def _columns(name: str, estimate: Estimate) -> Row:
@@ -67,17 +43,17 @@ def _agreement(answers: Iterable[Answer], reference: Iterable[Answer] | None) ->
     return _columns("agreement", found.share) | {"output_error": found.output_error}
 
 
-def _scored(task: Task, answers: Iterable[Answer]) -> Row:
-    if task.boxes:
-        return _scored_boxes(task, answers)
-    if not task.labels:
+def _scored(variant: Variant, answers: Iterable[Answer]) -> Row:
+    if variant.inputs.boxes:
+        return _scored_boxes(variant.inputs.boxes, variant.workload.detect, answers)
+    if not (labels := variant.inputs.labels):
         return {}
-    classes = task.labels.classes
+    classes = labels.classes
     predicted, class_count = [], len(classes)
     for answer in answers:
         predicted.append(class_index(answer, classes))
         class_count = max(class_count, answer.get("class_count", 0))
-    metrics = class_metrics([item.label for item in task.labels.items], predicted, class_count)
+    metrics = class_metrics([item.label for item in labels.items], predicted, class_count)
     return {column: value for name, estimate in metrics.items() for column, value in _columns(name, estimate).items()}
 
 
@@ -93,16 +69,24 @@ def class_index(answer: Answer, classes: tuple[str, ...]) -> int:
     )
 
 
-def _scored_boxes(task: Task, answers: Iterable[Answer]) -> Row:
-    assert task.boxes
+def _category(class_index: int, boxes: Coco, settings: DetectSettings) -> int:
+    """The id in the box file of a detector's class. With one category there, every box is of it."""
+    if settings.category_ids is not None:
+        return settings.category_ids[class_index] if 0 <= class_index < len(settings.category_ids) else -1
+    if settings.first_category_id is not None:
+        return settings.first_category_id + class_index
+    return boxes.category_ids[0] + (class_index if len(boxes.category_ids) > 1 else 0)
+
+
+def _scored_boxes(boxes: Coco, settings: DetectSettings, answers: Iterable[Answer]) -> Row:
     try:
         found = [
-            [Detection(box["box"], box["score"], task.category_of(box["class"])) for box in answer["boxes"]]
+            [Detection(box["box"], box["score"], _category(box["class"], boxes, settings)) for box in answer["boxes"]]
             for answer in answers
         ]
     except (KeyError, TypeError):
         raise MeasureError('To be scored on boxes, `run` must return {"boxes": [{"box", "score", "class"}]}.') from None
-    truths = [Truth(image.boxes, image.categories, image.crowds) for image in task.boxes.images]
+    truths = [Truth(image.boxes, image.categories, image.crowds) for image in boxes.images]
     strict, loose = (score_detections(zip(found, truths, strict=True), iou) for iou in (0.75, 0.5))
     claimed = strict.hits + strict.false_alarms
     return {
@@ -115,46 +99,11 @@ def _scored_boxes(task: Task, answers: Iterable[Answer]) -> Row:
     }
 
 
-def _image_alone(answers: Iterable[Answer]) -> Iterable[Answer]:
-    return ({"class": int(answer["image_polarity"] > 0)} for answer in answers)
-
-
-def _regression(labels: Labels, answers: Iterable[Answer]) -> list[Answer] | None:
-    groups = [item.group or item.name for item in labels.items]
-    if len(set(groups)) < regression_fusion.MIN_GROUPS:
-        return None
-    features = np.array([[*answer["cluster_sums"], answer["image_polarity"]] for answer in answers])
-    truth = np.array([item.label for item in labels.items])
-    return [{"class": int(each)} for each in regression_fusion.predict_out_of_fold(features, truth, groups)]
-
-
-def cluster_rows(labels: Labels, answers: Iterable[Answer]) -> list[Row]:
-    """A patch takes its image's label. The image columns cover the images with a patch of that size."""
-    patches: list[list[bool]] = [[] for _ in range(CLUSTER_COUNT)]
-    images: list[list[tuple[bool, ...]]] = [[] for _ in range(CLUSTER_COUNT)]
-    for item, answer in zip(labels.items, answers, strict=True):
-        boxes = [box for box in answer["boxes"] if box["cluster"] is not None]
-        for box in boxes:
-            patches[box["cluster"]].append((box["polarity"] > 0) == item.label)
-        for cluster in {box["cluster"] for box in boxes}:
-            polarities = (answer["cluster_sums"][cluster], answer["image_polarity"], answer["polarity"])
-            images[cluster].append(tuple((each > 0) == item.label for each in polarities))
-    rows = []
-    for cluster in range(CLUSTER_COUNT):
-        row: Row = {"area": f"{cluster / 5:.1f} to {(cluster + 1) / 5:.1f}"}
-        row |= {"patches": len(patches[cluster]), "images": len(images[cluster])}
-        if patches[cluster]:
-            row["patch_accuracy"] = float(np.mean(patches[cluster]))
-            row |= zip(CLUSTER_COLUMNS[-3:], np.mean(images[cluster], axis=0).tolist(), strict=True)
-        rows.append(row)
-    return rows
-
-
 def ranking_rows(accuracy: list[Row]) -> list[Row]:
     """How often each precision is best and worst, over methods and metrics. A tie of all counts for none."""
     contests: dict[tuple[str, ...], dict[str, float]] = {}
     for row in accuracy:
-        for metric in METRICS:
+        for metric in CLASS_SCORES:
             if row.get(metric) is not None:
                 contest = (row["target"], row["workload"], row["method"], metric)
                 contests.setdefault(contest, {})[row["precision"]] = row[metric]

@@ -11,14 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness.analysis import long_lived
-from harness.analysis.intervals import Interval, Round, paired_change, round_of
+from harness.analysis.intervals import Interval, RoundTotals, paired_change, round_of
 from harness.analysis.long_lived import LONG_LIVED_CALLS, MIN_JUDGED_CALLS, Times
 from harness.analysis.verdicts import Change, Move, judged_change, notable_move
-from harness.metrics import MEMORY, PROCESS_METRICS, SAMPLE_METRICS, thresholds
+from harness.metrics import MEMORY, PROCESS_METRICS, SAMPLE_METRICS
 from harness.store.samples import sample_row
 from harness.workspace.limits import Limits
 
-DEFAULT_TIME_BUDGET_S = 60.0
 MIN_ROUNDS = 4
 MIN_ROUNDS_AT_BUDGET = 8  # a slow model gets these, however long they take
 _ROUNDS_A_BUDGET = 12
@@ -39,7 +38,7 @@ class _Measured:
     """A round. Each pair of values is the baseline's, then the candidate's."""
 
     stages_ns: list[list[StagesNs]]
-    figures: dict[str, Round]
+    figures: dict[str, RoundTotals]
     seconds: float
 
     @property
@@ -50,24 +49,24 @@ class _Measured:
     def times(self) -> dict[str, Times]:
         old, new = (list(map(sample_row, side)) for side in self.stages_ns)
         return {
-            metric: ([row[column] for row in old], [row[column] for row in new])
-            for metric, column in SAMPLE_METRICS.items()
+            name: ([row[metric.source] for row in old], [row[metric.source] for row in new])
+            for name, metric in SAMPLE_METRICS.items()
         }
 
 
 class PairedSequence:
     def __init__(self, limits: Limits, input_count: int, error_rate: float) -> None:
         """`error_rate` is that of one interval."""
-        self.time_budget_s = limits.time_budget_s or DEFAULT_TIME_BUDGET_S
+        self.time_budget_s = limits.time_budget_s
         self.is_interleaved = True
         self.rounds = self.pairs = 0
         self.changes: list[Change] = []
-        self._thresholds = thresholds(limits)
+        self._thresholds = limits.thresholds
         self._input_count = input_count
         self._error_rate = error_rate
         self._fresh: list[_Measured] = []
         self._long: list[_Measured] = []
-        self._sums: dict[str, list[Round]] = defaultdict(list)
+        self._sums: dict[str, list[RoundTotals]] = defaultdict(list)
         self._typical_ratios: dict[str, list[float]] = defaultdict(list)
 
     @property
@@ -75,7 +74,9 @@ class PairedSequence:
         """The most calls that one process was timed for."""
         return max(each.pairs for each in self._fresh + self._long)
 
-    def add_round(self, step: Step, stages_ns: list[list[StagesNs]], figures: dict[str, Round], seconds: float) -> None:
+    def add_round(
+        self, step: Step, stages_ns: list[list[StagesNs]], figures: dict[str, RoundTotals], seconds: float
+    ) -> None:
         """`stages_ns` are the baseline's, then the candidate's. `figures` are the process metrics that are known."""
         self.rounds, self.pairs = self.rounds + 1, self.pairs + len(stages_ns[0])
         if step.long_lived_pairs:
@@ -151,7 +152,7 @@ class PairedSequence:
                 changes.append(judged_change(metric, old, interval, threshold, is_last_look))
         return changes
 
-    def _grown_memory(self) -> list[Round]:
+    def _grown_memory(self) -> list[RoundTotals]:
         """The oldest processes' peaks, where they show a leak that the fresh ones did not."""
         oldest = max(self._long, key=lambda each: each.pairs).figures.get(MEMORY) if self._long else None
         highest_ratio = max((each.new / each.old for each in self._sums[MEMORY]), default=0)

@@ -2,27 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
 from harness.analysis.intervals import Interval
 from harness.metrics import END_TO_END, PROCESS_METRICS, SAMPLE_METRICS
 from harness.store.record import FORMAT_VERSION, CellKey
+from harness.workspace.limits import Limits
+from harness.workspace.reading import read_flag
 
 ERROR_RATE = 0.05  # for all the intervals of a gate together
 
-Verdict = Literal["regression", "failed", "vanished", "inconclusive", "faster", "pass", "new", "removed"]
-_WORST_FIRST: tuple[Verdict, ...] = (
-    "regression",
-    "failed",
-    "vanished",
-    "inconclusive",
-    "faster",
-    "new",
-    "pass",
-    "removed",
-)
+Verdict = Literal["regression", "failed", "vanished", "inconclusive", "faster", "new", "pass", "removed"]
+_WORST_FIRST = get_args(Verdict)
 UNDECIDED: tuple[Verdict, ...] = ("failed", "vanished", "inconclusive")
 _NOTHING_COMPARED = (
     "Nothing was compared, since the baseline has none of these cells. If it was renamed, gate its model "
@@ -96,7 +89,7 @@ class CellVerdict(msgspec.Struct, kw_only=True):
         """A threshold on what could not be measured is not met."""
         for name, metric in PROCESS_METRICS.items():
             if name in thresholds and not any(change.metric == name for change in self.changes):
-                self.checks.append(ceiling_check(metric.threshold_key, thresholds[name], None))
+                self.checks.append(ceiling_check(str(metric.threshold_key), thresholds[name], None))
 
     def name_moved_stage(self, old_ms: dict[str, float], new_ms: dict[str, float]) -> None:
         timed = [each for each in self.changes if each.metric in SAMPLE_METRICS]
@@ -106,6 +99,23 @@ class CellVerdict(msgspec.Struct, kw_only=True):
             sign = math.copysign(1, leading.change)
             shifts = {stage: new_ms.get(stage, 0) - old_ms.get(stage, 0) for stage in old_ms | new_ms}
             self.stage, self.stage_change_ms = max(shifts.items(), key=lambda shift: sign * shift[1])
+
+
+class Allowed(NamedTuple):
+    """What the user has said may pass."""
+
+    unlike: bool = False
+    removed: bool = False
+    new: bool = False
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "Allowed":
+        return cls(*(read_flag(options.pop(f"allow_{name}", None), f"allow_{name}") for name in cls._fields))
+
+
+def gone(key: CellKey, allowed: Allowed) -> CellVerdict:
+    details = [] if allowed.removed else ["Only the baseline has it. If that is meant, pass --allow-removed."]
+    return CellVerdict(**key._asdict(), verdict="removed" if allowed.removed else "vanished", details=details)
 
 
 class GateResult(msgspec.Struct, kw_only=True):
@@ -131,8 +141,18 @@ class GateResult(msgspec.Struct, kw_only=True):
             self.verdict = "pass"
 
 
+def error_rate_of_one(limits: Iterable[Limits]) -> float:
+    """Each interval's share of the error rate, so that thirty cells raise no more false alarms than one."""
+    return ERROR_RATE / max(sum(len(each.thresholds) for each in limits), 1)
+
+
+def start_up_ms(load_ms: float, first_ms: float, warm_ms: float) -> float:
+    """What a gate judges as load time. It adds the first inference's excess, or loading lazily would hide."""
+    return load_ms + max(first_ms - warm_ms, 0)
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """With no verdict at all nothing was measured, which is a failure."""
+    """An empty list means that nothing was measured, and gives `failed`."""
     return min(verdicts, key=_WORST_FIRST.index, default="failed")
 
 
@@ -153,8 +173,8 @@ def judged_change(metric: str, old: float, interval: Interval, threshold: float,
 
 
 def notable_move(name: str, old: float, new: float) -> Move | None:
-    metric = PROCESS_METRICS[name]
-    return Move(name, old, new) if abs(new - old) >= max(old * metric.notable_share, metric.notable_amount) else None
+    share, amount = PROCESS_METRICS[name].notable
+    return Move(name, old, new) if abs(new - old) >= max(old * share, amount) else None
 
 
 def ceiling_check(name: str, limit: float, value: float | None) -> Check:

@@ -1,12 +1,14 @@
 """Requests to a running agent. Both ends notice a silent link within its timeout."""
 
 import contextlib
+import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, cast
 
 from harness.agent import frames
 from harness.agent.frames import Message
+from harness.agent.protocol import ServerApi
 from harness.boards.shell import AgentStream
 from harness.errors import LinkError, MeasureError
 
@@ -20,32 +22,34 @@ class WorkerDiedError(MeasureError):
 class AgentClient:
     def __init__(self, agent: AgentStream, timeout_s: float) -> None:
         self._stream, self._reader = agent.stream, agent.reader
+        self.api = cast(ServerApi, frames.Caller(self._call))
         self._timeout_s = timeout_s
         self._sending = threading.Lock()
         self._closed = threading.Event()
         self._stream.settimeout(timeout_s)
         threading.Thread(target=self._keep_pinging, daemon=True).start()
 
-    def call(
-        self,
-        op: str,
-        *,
-        on_event: Callable[[Message], None] = lambda event: None,
-        payloads: Iterable[bytes] = (),
-        **arguments: Any,
-    ) -> Any:
-        self._send(frames.encode({"op": op, **arguments}))
-        for payload in payloads:
-            self._send(frames.encode({"op": "payload"}, payload))
-        while True:
-            with self._link_errors():
-                message = frames.read(self._reader)
-            if "result" in message:
-                return message["result"]
-            if "error" in message:
-                raise (WorkerDiedError if message["transient"] else MeasureError)(message["error"])
-            if message["event"] != "pong":
-                on_event(message)
+    def _call(self, request: Message) -> Any:
+        payloads = request["kwargs"].get("payloads")
+        if payloads is not None:
+            request["kwargs"]["payloads"] = None
+        self._send(frames.encode(request))
+        for payload in () if payloads is None else itertools.chain(payloads, [b""]):
+            self._send(frames.encode({}, payload))
+        reply = self._reply()
+        return self._items() if "items_follow" in reply else reply["result"]
+
+    def _items(self) -> Iterator[Any]:
+        while "item" in (reply := self._reply()):
+            yield reply["item"]
+
+    def _reply(self) -> Message:
+        with self._link_errors():
+            while "pong" in (reply := frames.read(self._reader)):
+                pass
+        if "error" in reply:
+            raise (WorkerDiedError if reply["transient"] else MeasureError)(reply["error"])
+        return reply
 
     def close(self) -> None:
         self._closed.set()
@@ -57,7 +61,7 @@ class AgentClient:
     def _keep_pinging(self) -> None:
         with contextlib.suppress(LinkError):
             while not self._closed.wait(self._timeout_s / _PINGS_A_TIMEOUT):
-                self._send(frames.encode({"op": "ping"}))
+                self._send(frames.encode({"ping": True}))
 
     @contextlib.contextmanager
     def _link_errors(self) -> Iterator[None]:

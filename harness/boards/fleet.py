@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from harness.boards.client import AgentClient, WorkerDiedError
+from harness.agent.protocol import ServerApi
+from harness.boards.client import WorkerDiedError
 from harness.boards.session import Session
 from harness.errors import HarnessError, LinkError, MeasureError, UsageError
 from harness.files import StoredFile
@@ -56,7 +57,7 @@ class Board:
             self._provide()
         except LinkError as error:
             self._reconnect(error)
-        if self.target.settings.host is None and self.target.name != LOCAL:
+        if self.target.host is None and self.target.name != LOCAL:
             self.observer.note(f"{self.target.name} is the machine that ran the harness: its file has no `host`.")
         if withheld := self.session.opened["withheld_cores"]:
             cure = "Keep Termux on the screen, with the screen on." if self.session.device["android"] else ""
@@ -65,7 +66,7 @@ class Board:
                 f"{'Android' if cure else 'the system'}, so core {self.session.device['core']} is measured. {cure}"
             )
 
-    def attempt(self, step: Callable[[AgentClient], Result]) -> Result:
+    def attempt(self, step: Callable[[ServerApi], Result]) -> Result:
         """Runs `step` again after a lost link, and once more after a worker's death.
 
         Raises MeasureError if the step fails, and TargetLostError if the target does.
@@ -78,12 +79,15 @@ class Board:
                 if worker_died:
                     raise
                 worker_died = True
-                self.observer.status(self.target.name, f"trying once more. {error}")
+                self.status(f"trying once more. {error}")
             except LinkError as error:
                 reconnections += 1
                 if reconnections > _RECONNECTIONS_A_STEP:
                     raise TargetLostError(str(error)) from None
                 self._reconnect(error)
+
+    def status(self, text: str) -> None:
+        self.observer.status(self.target.name, text)
 
     def close(self) -> None:
         if self._session:
@@ -95,9 +99,9 @@ class Board:
 
     def _reconnect(self, cause: LinkError) -> None:
         before = self._identity()
-        deadline = time.monotonic() + self.target.settings.reconnect_s
+        deadline = time.monotonic() + self.target.reconnect_s
         if not self.stopping.is_set() and time.monotonic() < deadline:
-            self.observer.status(self.target.name, f"reconnecting. {cause}")
+            self.status(f"reconnecting. {cause}")
         while time.monotonic() < deadline and not self.stopping.is_set():
             try:
                 self.connect()
@@ -117,50 +121,51 @@ class Board:
         return (session.device["core_type"], session.runtime) if hasattr(session, "runtime") else None
 
 
-def on_each_target(targets: Sequence[Target], observer: Observer, work: Callable[[Board], None]) -> dict[str, str]:
-    """Why each target that failed did. On Ctrl-C, stops them all and raises KeyboardInterrupt."""
-    boards = [Board(target, observer) for target in targets]
-    failures: dict[str, str] = {}
-    faults: list[BaseException] = []
-
-    def run(board: Board) -> None:
-        try:
-            work(board)
-        except HarnessError as error:
-            if not board.stopping.is_set():
-                failures[board.target.name] = str(error)
-        except BaseException as fault:
-            faults.append(fault)
-        finally:
-            board.close()
-
-    # Daemons, so that one that waits at a prompt cannot hold up the exit.
-    threads = [threading.Thread(target=run, args=(board,), daemon=True) for board in boards]
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    except KeyboardInterrupt:
-        for board in boards:
-            board.stopping.set()
-            board.close()
-        deadline = time.monotonic() + _STOP_WAIT_S
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(max(deadline - time.monotonic(), 0))
-        raise
-    if faults:
-        raise faults[0]
-    return {target.name: failures[target.name] for target in targets if target.name in failures}
-
-
-def check_ssh_settings(targets: Sequence[Target]) -> None:
-    """Finds mistakes in ssh_config and key paths before any board is touched."""
-    for target in targets:
-        if target.settings.host:
+class Fleet:
+    def __init__(self, targets: list[Target], observer: Observer) -> None:
+        """Finds mistakes in ssh_config and key paths, before any board is touched."""
+        self.targets = targets
+        self.observer = observer
+        for target in (target for target in targets if target.host):
             from harness.boards.transport.ssh_config import route
 
             try:
-                route(target.settings)
+                route(target)
             except UsageError as error:
                 raise UsageError(f"Target {target.name}: {error}") from None
+
+    def on_each(self, work: Callable[[Board], None]) -> dict[str, str]:
+        """Why each target that failed did. On Ctrl-C, stops them all and raises KeyboardInterrupt."""
+        boards = [Board(target, self.observer) for target in self.targets]
+        failures: dict[str, str] = {}
+        faults: list[BaseException] = []
+
+        def run(board: Board) -> None:
+            try:
+                work(board)
+            except HarnessError as error:
+                if not board.stopping.is_set():
+                    failures[board.target.name] = str(error)
+            except BaseException as fault:
+                faults.append(fault)
+            finally:
+                board.close()
+
+        # Daemons, so that one that waits at a prompt cannot hold up the exit.
+        threads = [threading.Thread(target=run, args=(board,), daemon=True) for board in boards]
+        try:
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        except KeyboardInterrupt:
+            for board in boards:
+                board.stopping.set()
+                board.close()
+            deadline = time.monotonic() + _STOP_WAIT_S
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join(max(deadline - time.monotonic(), 0))
+            raise
+        if faults:
+            raise faults[0]
+        return {target.name: failures[target.name] for target in self.targets if target.name in failures}

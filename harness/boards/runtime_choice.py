@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from harness.agent.protocol import RuntimeFacts
 from harness.errors import MeasureError
 
 LITERT, TFLITE_RUNTIME = "ai-edge-litert", "tflite-runtime"
@@ -30,7 +31,7 @@ def version_tuple(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".") if part.isdecimal())
 
 
-def is_as_good(found: dict[str, Any], plan: RuntimePlan, pin: tuple[str, str | None] | None) -> bool:
+def is_as_good(found: RuntimeFacts, plan: RuntimePlan, pin: tuple[str, str | None] | None) -> bool:
     """Whether a runtime that is already there can stand in for the planned one."""
     version = version_tuple(found["version"])
     if pin and pin[1]:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from harness.agent.frames import Message
+from harness.agent.protocol import Opened, RuntimeFacts, ServerApi
 from harness.boards import runtime_choice, transport, wheels
 from harness.boards.client import AgentClient
 from harness.boards.shell import AgentStream, NoPythonError, is_root, run_install_command, start_agent
@@ -21,10 +21,10 @@ _START_ALLOWANCE_S = 40  # login scripts, and Python from a cold card
 
 
 class Session:
-    agent: AgentClient
+    agent: ServerApi
     device: dict[str, Any]
-    opened: Message
-    runtime: dict[str, Any]
+    opened: Opened
+    runtime: RuntimeFacts
 
     def __init__(self, target: Target, observer: Observer) -> None:
         self.target = target
@@ -32,34 +32,28 @@ class Session:
         self.copied_agent = self.installed_runtime = False
         self._observer = observer
         self._present: set[str] = set()
-        self._python = target.settings.python or (sys.executable if target.settings.host is None else "python3")
+        self._python = target.python or (sys.executable if target.host is None else "python3")
         self._transport = transport.connect(target, observer.asker)
 
     def open(self, *, install_python: bool = True) -> None:
-        settings = self.target.settings
         agent = self._start_agent(install_python)
         self.copied_agent = agent.copied_agent
-        self.agent = AgentClient(agent, settings.link_timeout_s)
-        self.opened = self.agent.call(
-            "open",
-            on_event=lambda event: self._status(f"waiting for {event['holder']}, who has the board"),
-            holder=f"{_user_name()}@{socket.gethostname()} (target {self.target.name}, process {os.getpid()})",
-            python=self._python,
-            core=settings.core,
-            lock_timeout_s=settings.lock_timeout_s,
-            link_timeout_s=settings.link_timeout_s,
-            keep_awake=settings.keep_awake,
-        )
+        self._client = AgentClient(agent, self.target.link_timeout_s)
+        self.agent = self._client.api
+        holder = f"{_user_name()}@{socket.gethostname()} (target {self.target.name}, process {os.getpid()})"
+        for other in self.agent.lock(holder, self.target.lock_timeout_s, self.target.link_timeout_s):
+            self._status(f"waiting for {other}, who has the board")
+        self.opened = self.agent.open(self._python, self.target.core, self.target.keep_awake)
         self.device = self.opened["device"]
 
     def close(self) -> None:
         if hasattr(self, "agent"):
-            self.agent.close()
+            self._client.close()
         self._transport.close()
 
     def provide_runtime(self) -> None:
-        settings, pin = self.target.settings, self.target.runtime_pin
-        if not pin and (settings.python or settings.host is None) and self._use(None, None):
+        pin = self.target.runtime_pin
+        if not pin and (self.target.python or self.target.host is None) and self._use(None, None):
             return
         plan = runtime_choice.choose_runtime(self.device, pin)
         name = wheels.wheel_set_name(plan.wheels, self.device) if plan.wheels else None
@@ -72,10 +66,10 @@ class Session:
             self._status(f"installing {plan.wheels[0]}")
             files = [StoredFile.of(path) for path in wheels.download_wheels(plan.wheels, self.device)]
             self.copy(files)
-            self.agent.call("install", name=name, wheels=[file.key for file in files])
+            self.agent.install(name, [file.key for file in files])
         if plan.system_packages and not (name and self._use(name, plan.module)):
             self._install_system_packages(plan.package_manager, plan.system_packages)
-        self.runtime = self.agent.call("use_runtime", name=name, module=plan.module)
+        self.runtime = self.agent.use_runtime(name, plan.module)
         if pin and pin[1] and not runtime_choice.is_as_good(self.runtime, plan, pin):
             raise MeasureError(f"Only {pin[0]} {self.runtime['version']} can be had there. Change `runtime`.")
 
@@ -85,24 +79,18 @@ class Session:
         if wanted.keys() <= self._present:
             return
         sizes = {key: file.size_bytes for key, file in wanted.items()}
-        limit_bytes = int(self.target.settings.cache_mb * 1e6)
-        missing = [wanted[key] for key in self.agent.call("make_room", files=sizes, limit_bytes=limit_bytes)]
+        limit_bytes = int(self.target.cache_mb * 1e6)
+        missing = [wanted[key] for key in self.agent.make_room(sizes, limit_bytes)]
         if missing:
             size_bytes = sum(file.size_bytes for file in missing)
             self._status(f"copying {len(missing)} of {len(wanted)} files, {size_bytes / 1e6:.1f} MB")
-            self.agent.call("put", files=[(file.key, file.size_bytes) for file in missing], payloads=_joined(missing))
+            self.agent.put({file.key: file.size_bytes for file in missing}, payloads=_joined(missing))
             self.copied_files += len(missing)
             self.copied_bytes += size_bytes
         self._present = set(wanted)
 
     def _start_agent(self, install_python: bool) -> AgentStream:
-        settings = self.target.settings
-        arguments = (
-            self._transport,
-            self._python,
-            settings.workdir,
-            settings.link_timeout_s + _START_ALLOWANCE_S,
-        )
+        arguments = self._transport, self._python, self.target.workdir, self.target.link_timeout_s + _START_ALLOWANCE_S
         try:
             return start_agent(*arguments)
         except NoPythonError as error:
@@ -114,7 +102,7 @@ class Session:
 
     def _use(self, name: str | None, module: str | None) -> bool:
         try:
-            self.runtime = self.agent.call("use_runtime", name=name, module=module)
+            self.runtime = self.agent.use_runtime(name, module)
         except LinkError:
             raise
         except MeasureError:
@@ -122,7 +110,7 @@ class Session:
         return True
 
     def _install_system_packages(self, manager: str, packages: tuple[str, ...]) -> None:
-        as_root = is_root(self._transport, self.target.settings.link_timeout_s)
+        as_root = is_root(self._transport, self.target.link_timeout_s)
         command, asker = (
             runtime_choice.install_command(manager, packages, as_root=as_root),
             self._observer.asker,
@@ -156,7 +144,6 @@ def _joined(files: list[StoredFile]) -> Iterator[bytes]:
             break
     if pending:
         yield bytes(pending)
-    yield b""
 
 
 def _user_name() -> str:

@@ -1,6 +1,5 @@
 """`harness compare`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ from harness.cli.output import ExitCode
 @options.allowances
 @options.out
 @options.as_json
-def command(old: str, new: str, out: Path | None, as_json: bool, **given: Any) -> ExitCode:
+def command(as_json: bool, **given: Any) -> ExitCode:
     """Give the gate's verdict for two stored runs.
 
     This is how a slower runtime, OS or firmware shows. It needs no device.
@@ -25,18 +24,7 @@ def command(old: str, new: str, out: Path | None, as_json: bool, **given: Any) -
     Example:
       harness compare results/before latest
     """
-    from harness.analysis.compare import compare_runs
-    from harness.cli.show_gate import show_gate
-    from harness.render.verdicts import write_outputs
-    from harness.store.run import Run, find_run
-    from harness.store.writer import RunWriter
-    from harness.workspace.limits import read_limits
+    from harness.cli.show import show_gate
+    from harness.commands.compare import compare
 
-    allowed = options.allowed(given)
-    workspace, overrides = options.workspace(), read_limits(given, "The option")
-    old_run, new_run = (Run(find_run(name, workspace.results_dir)) for name in (old, new))
-    result = compare_runs(old_run, new_run, lambda key: workspace.limits(*key).overridden_by(overrides), allowed)
-    writer = RunWriter.create(workspace, out, "compare", {"old": result.baseline, "new": result.candidate})
-    with writer.recording([]):
-        write_outputs(result, writer.run.folder)
-    return show_gate(result, writer.run.folder, as_json=as_json)
+    return show_gate(*compare(options.workspace(), **given), as_json=as_json)

@@ -3,7 +3,7 @@
 import click
 
 from harness.cli import options
-from harness.cli.output import ExitCode, complain, print_json, print_table, say
+from harness.cli.output import ExitCode, exit_code_for, print_json, print_table, say
 
 
 @click.command("doctor")
@@ -17,23 +17,18 @@ def command(targets: tuple[str, ...], yes: bool, as_json: bool) -> ExitCode:
     Example:
       harness doctor --target ssh://pi@raspberrypi.local
     """
-    from harness.boards.fleet import check_ssh_settings
-    from harness.cli.progress import Terminal
-    from harness.commands.doctor import check_targets
-    from harness.render.facts import fact_rows
+    from harness.analysis.facts import fact_rows
+    from harness.commands.doctor import doctor
 
-    chosen = options.workspace().targets(targets)
-    check_ssh_settings(chosen)
-    with Terminal(may_install=yes) as terminal:
-        checkups = check_targets(chosen, terminal)
+    diagnoses = options.call(doctor, targets=targets, yes=yes)
     if as_json:
-        print_json({name: vars(checkup) for name, checkup in checkups.items()})
-    for name, checkup in checkups.items():
-        if not as_json and checkup.device:
-            rows = fact_rows(checkup.device, checkup.runtime, checkup.conditions)
-            print_table(f"{name}: {'needs attention' if checkup.errors else 'ready'}", ["fact", "value"], rows.items())
-            for advice in checkup.advice:
+        print_json({name: vars(diagnosis) for name, diagnosis in diagnoses.items()})
+    for name, diagnosis in diagnoses.items():
+        if not as_json and diagnosis.device:
+            rows = fact_rows(diagnosis.device, diagnosis.runtime, diagnosis.conditions)
+            print_table(
+                f"{name}: {'needs attention' if diagnosis.errors else 'ready'}", ["fact", "value"], rows.items()
+            )
+            for advice in diagnosis.advice:
                 say(f"{name}: {advice}")
-        for error in checkup.errors:
-            complain(f"{name}: {error}")
-    return ExitCode.NOT_MEASURED if any(each.errors for each in checkups.values()) else ExitCode.OK
+    return exit_code_for([f"{name}: {error}" for name, each in diagnoses.items() for error in each.errors])

@@ -1,6 +1,5 @@
 """`harness evaluate`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,14 +9,10 @@ from harness.cli.output import ExitCode, note, print_json, print_table, say
 
 
 @click.command("evaluate")
-@options.target
-@options.workloads
+@options.measuring
 @options.labels
 @options.classes
-@options.out
-@options.yes
-@options.as_json
-def command(out: Path | None, yes: bool, as_json: bool, **chosen: Any) -> ExitCode:
+def command(as_json: bool, **chosen: Any) -> ExitCode:
     """Measure each precision's accuracy on each target.
 
     Without labels, it measures agreement with fp32.
@@ -27,15 +22,14 @@ def command(out: Path | None, yes: bool, as_json: bool, **chosen: Any) -> ExitCo
       harness evaluate
       harness evaluate model.tflite --precisions int8 --images photos --mean 127.5 --std 127.5
     """
-    from harness.cli.progress import Terminal
-    from harness.cli.show_run import show_problems
+    from harness.cli.show import show_problems
     from harness.commands.evaluate import evaluate
     from harness.render.accuracy_table import accuracy_table
     from harness.render.remarks import remarks
+    from harness.store.layout import ACCURACY_FILE
 
-    with Terminal(may_install=yes) as terminal:
-        evaluation = evaluate(options.workspace(), options.selection(chosen), out, terminal, "evaluate")
-    run, rows = evaluation.run, evaluation.accuracy
+    evaluation = options.call(evaluate, **chosen)
+    run, rows = evaluation.run, evaluation.rows(ACCURACY_FILE)
     if as_json:
         print_json({"folder": run.folder, "accuracy": rows, "notes": run.record.notes + remarks(run)})
         return show_problems(run)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from harness.metrics import PROCESS_METRICS
+
 if TYPE_CHECKING:
-    from harness.store.fingerprint import Allowed
     from harness.workspace.folder import Workspace
-    from harness.workspace.selection import Selection
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 
 def _names_in(folder: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
@@ -20,18 +21,7 @@ def _names_in(folder: str) -> Callable[[click.Context, click.Parameter, str], li
     ]
 
 
-def _words(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(word.strip() for text in given for word in text.split(",") if word.strip())
-
-
-def _numbers(_context: click.Context, _parameter: click.Parameter, given: str | None) -> tuple[float, ...] | None:
-    try:
-        return tuple(map(float, given.split(","))) if given else None
-    except ValueError:
-        raise click.BadParameter("write one number, or one for each channel: 123.7,116.3,103.5") from None
-
-
-def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -51,24 +41,21 @@ target = click.option(
 yes = click.option("--yes", "-y", is_flag=True, help="Install system packages on targets without asking.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 out = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The folder for the results.")
-thresholds = _all_of(
+thresholds = all_of(
     click.option("--threshold", metavar="2.5%", help="The slowdown that fails. 5% unless the files say otherwise."),
-    click.option("--memory-threshold", metavar="10%", help="The growth in peak memory that fails."),
-    click.option("--load-threshold", metavar="50%", help="The growth in load time that fails."),
+    *(
+        click.option(f"--{name}-threshold", metavar="10%", help=f"The growth in {metric.title.lower()} that fails.")
+        for name, metric in PROCESS_METRICS.items()
+    ),
 )
-allowances = _all_of(
+allowances = all_of(
     click.option("--allow-unlike", is_flag=True, help="Compare although the pipelines, devices or inputs differ."),
     click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone."),
     click.option("--allow-new", is_flag=True, help="Pass although every cell is new, so that nothing is compared."),
 )
 labels = click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes.")
-classes = click.option(
-    "--classes",
-    callback=lambda context, parameter, given: _words(context, parameter, (given,)) if given else None,
-    metavar="cat,dog",
-    help="The names of the model's outputs, in order.",
-)
-workloads = _all_of(
+classes = click.option("--classes", metavar="cat,dog", help="The names of the model's outputs, in order.")
+workloads = all_of(
     click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE.tflite]..."),
     click.option(
         "--model",
@@ -78,13 +65,7 @@ workloads = _all_of(
         shell_complete=_names_in("models"),
         help="A file in models/. Repeatable; all by default.",
     ),
-    click.option(
-        "--precisions",
-        multiple=True,
-        callback=_words,
-        metavar="fp32,int8",
-        help="Only these. Missing ones are quantized from fp32.",
-    ),
+    click.option("--precisions", multiple=True, metavar="fp32,int8", help="Only these. Any missing come from fp32."),
     click.option("--images", type=click.Path(), metavar="DIR", help="Images to run on."),
     click.option("--inputs", type=click.Path(), metavar="DIR", help=".npy or .npz files to run on."),
     click.option("--max-inputs", type=click.IntRange(1, 10**6), metavar="N", help="Use at most N; timings take 30."),
@@ -93,11 +74,12 @@ workloads = _all_of(
         type=click.Choice(["full", "scaled"], case_sensitive=False),
         help="`scaled` reads large JPEGs at a reduced size.",
     ),
-    click.option("--mean", callback=_numbers, metavar="M", help="Input scaling: value = (pixel - M) / S."),
-    click.option("--std", callback=_numbers, metavar="S", help="See --mean."),
+    click.option("--mean", metavar="M", help="Input scaling: value = (pixel - M) / S."),
+    click.option("--std", metavar="S", help="See --mean."),
     click.option("--shape", "shapes", multiple=True, metavar="[NAME=]1,224,224,3", help="For an open input."),
     click.option("--signature", metavar="NAME", help="For a model with several."),
 )
+measuring = all_of(target, workloads, out, yes, as_json)
 
 
 def workspace() -> "Workspace":
@@ -106,14 +88,9 @@ def workspace() -> "Workspace":
     return Workspace(Path.cwd())
 
 
-def allowed(chosen: dict[str, Any]) -> "Allowed":
-    """Takes its options out of `chosen`."""
-    from harness.store.fingerprint import Allowed
+def call(command: Callable[..., Result], *, yes: bool = False, **given: Any) -> Result:
+    """Runs one of harness.commands in this folder, with its progress on the terminal."""
+    from harness.cli.progress import Terminal
 
-    return Allowed(*(chosen.pop(f"allow_{name}") for name in Allowed._fields))
-
-
-def selection(chosen: dict[str, Any]) -> "Selection":
-    from harness.workspace.selection import Selection
-
-    return Selection(**chosen)
+    with Terminal(may_install=yes) as terminal:
+        return command(workspace(), terminal, **given)

@@ -1,11 +1,12 @@
 """Results go to stdout; progress, notes and errors to stderr."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 import click
+
+from harness.render.terminal import aligned, plain
 
 
 class ExitCode(IntEnum):
@@ -14,11 +15,6 @@ class ExitCode(IntEnum):
     USAGE = 2
     NOT_MEASURED = 3
     INTERRUPTED = 130
-
-
-def plain(text: object) -> str:
-    """Text from a device or a file name must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
 
 
 def say(text: str = "") -> None:
@@ -38,11 +34,12 @@ def print_json(value: object) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never wrapped or cut to a width: CI logs have none."""
-    lines = [[plain("" if cell is None else cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
     click.echo(click.style(plain(title), bold=True))
-    for line in lines:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-    click.echo()
+    click.echo(aligned(header, rows))
+
+
+def exit_code_for(errors: Sequence[str]) -> ExitCode:
+    """Also prints them."""
+    for error in errors:
+        complain(error)
+    return ExitCode.NOT_MEASURED if errors else ExitCode.OK

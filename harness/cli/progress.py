@@ -11,6 +11,7 @@ import click
 
 from harness.cli import output
 from harness.observer import Observer
+from harness.render.terminal import plain
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -20,8 +21,7 @@ class Terminal(Observer):
     """Notes are kept until the bars are gone, so that they are not lost among them."""
 
     def __init__(self, *, may_install: bool = False) -> None:
-        super().__init__()
-        self.may_install = may_install
+        super().__init__(may_install=may_install)
         self.asker = self if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
         self._bars = _make_bars() if sys.stderr.isatty() else None
         self._tasks: dict[str, TaskID] = {}
@@ -41,9 +41,9 @@ class Terminal(Observer):
 
     def status(self, target: str, text: str) -> None:
         if self._bars:
-            self._bars.update(self._task(self._bars, target), status=output.plain(text))
+            self._bars.update(self._task(self._bars, target), status=plain(text))
         else:
-            click.echo(output.plain(f"{target}: {text}"), err=True)
+            click.echo(plain(f"{target}: {text}"), err=True)
 
     def expect(self, target: str, steps: int) -> None:
         if self._bars:
@@ -55,18 +55,18 @@ class Terminal(Observer):
 
     def confirm(self, question: str) -> bool:
         with self._paused():
-            click.echo(output.plain(question) + " [y/N] ", err=True, nl=False)
+            click.echo(plain(question) + " [y/N] ", err=True, nl=False)
             return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def secret(self, prompt: str) -> str:
         with self._paused(), contextlib.suppress(EOFError):
-            return getpass.getpass(output.plain(prompt) + ": ")
+            return getpass.getpass(plain(prompt) + ": ")
         return ""
 
     def _task(self, bars: "Progress", target: str) -> "TaskID":
         with self._lock:
             if target not in self._tasks:
-                self._tasks[target] = bars.add_task(output.plain(target), total=None, status="")
+                self._tasks[target] = bars.add_task(plain(target), total=None, status="")
             return self._tasks[target]
 
     @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """`harness quantize`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,16 +10,10 @@ from harness.cli.output import print_json, print_table
 
 @click.command("quantize")
 @options.workloads
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="quantized",
-    help="The folder to write to.",
-    show_default=True,
-)
+@click.option("--out", type=click.Path(file_okay=False), help="The folder; quantized/ by default.")
 @click.option("--force", is_flag=True, help="Replace files there that differ.")
 @options.as_json
-def command(out: Path, force: bool, as_json: bool, **chosen: Any) -> None:
+def command(as_json: bool, **chosen: Any) -> None:
     """Make fp16 and int8 variants of fp32 models.
 
     By default it makes those under the workload's `quantize`, or else fp16, int8, int8-dynamic and
@@ -30,11 +23,9 @@ def command(out: Path, force: bool, as_json: bool, **chosen: Any) -> None:
     Example:
       harness quantize model.tflite --images photos --mean 127.5 --std 127.5
     """
-    from harness.cli.progress import Terminal
-    from harness.commands.quantize import write_quantized
+    from harness.commands.quantize import quantize
 
-    with Terminal() as terminal:
-        products = write_quantized(options.workspace(), options.selection(chosen), out, terminal, force=force)
+    products = options.call(quantize, **chosen)
     if as_json:
         print_json([product._asdict() for product in products])
         return

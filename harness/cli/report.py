@@ -25,7 +25,7 @@ def command(names: tuple[str, ...], out: Path | None, as_json: bool, **forms: bo
       harness report --html
       harness report pi-run phone-run --out merged --markdown
     """
-    from harness.cli.show_run import show_problems, show_run
+    from harness.cli.show import show_problems, show_run
     from harness.commands.report import build_report
 
     report = build_report(options.workspace(), names, out, [form for form, wanted in forms.items() if wanted])

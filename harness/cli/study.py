@@ -62,7 +62,7 @@ def command(**given: Any) -> None:
 
     from harness.errors import MeasureError
     from harness.training.draft import refuse_to_replace
-    from harness.training.networks.backbones import Source
+    from harness.training.networks.backbones import BackboneSource
     from harness.training.samples import LabelOptions
     from harness.training.study.latency import check_targets, measure_latency
     from harness.training.study.protocol import Protocol
@@ -78,7 +78,7 @@ def command(**given: Any) -> None:
         **{key: given[key] for key in ("folds", "runs", "epochs", "regularization", "oversample", "seed")},
     )
     names = dict.fromkeys(given["backbone"])
-    sources = [Source(name, not given["untrained"], given["weights"], given["size"]) for name in names]
+    sources = [BackboneSource(name, not given["untrained"], given["weights"], given["size"]) for name in names]
     datasets = read_datasets(
         given["labels"], LabelOptions(None, given["classes"], given["raters"]), protocol, show_progress
     )

@@ -79,7 +79,7 @@ def command(**given: Any) -> None:
 
     require_train_extra("train")
 
-    from harness.training.networks.backbones import Source
+    from harness.training.networks.backbones import BackboneSource
     from harness.training.plan import Plan
     from harness.training.recipe import Recipe
     from harness.training.samples import LabelOptions
@@ -87,7 +87,7 @@ def command(**given: Any) -> None:
 
     def recipe(prefix: str) -> Recipe:
         backbone = given[f"{prefix}backbone"] or given["backbone"]
-        source = Source(backbone, not given["untrained"], given["weights"], given[f"{prefix}size"])
+        source = BackboneSource(backbone, not given["untrained"], given["weights"], given[f"{prefix}size"])
         epochs, stages, views = (given[prefix + key] for key in ("epochs", "tune_stages", "views"))
         return Recipe(source, epochs, stages, views, given["batch_size"], given["seed"])
 

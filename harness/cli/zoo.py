@@ -1,12 +1,12 @@
 """`harness zoo`: list the papers' networks, or export one."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
-from harness.cli.output import plain, print_table, say
+from harness.cli.options import all_of
+from harness.cli.output import print_table, say
+from harness.render.terminal import plain
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -18,16 +18,12 @@ def show_progress(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def source_options(function: Callable[..., None]) -> Any:
-    """The options that say how a network is loaded; `train` and `study` share them."""
-    options = (
-        click.option("--weights", type=EXISTING_FOLDER, help="Read pretrained weights from this folder."),
-        click.option("--untrained", is_flag=True, help="Use random weights in place of pretrained ones."),
-        click.option("--size", type=SIDE_PX, help="Input side in pixels.  [default: the network's own]"),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
+# How a network is loaded; `train` and `study` share these.
+source_options = all_of(
+    click.option("--weights", type=EXISTING_FOLDER, help="Read pretrained weights from this folder."),
+    click.option("--untrained", is_flag=True, help="Use random weights in place of pretrained ones."),
+    click.option("--size", type=SIDE_PX, help="Input side in pixels.  [default: the network's own]"),
+)
 
 
 @click.command("zoo")
@@ -64,8 +60,8 @@ def command(name: str | None, weights: Path | None, untrained: bool, size: int |
         say("Any timm name works too. Export one with: harness zoo NAME")
         return
 
-    from harness.training.networks.backbones import Source
+    from harness.training.networks.backbones import BackboneSource
     from harness.training.zoo import export_workload
 
-    path = export_workload(Source(name, not untrained, weights, size), out, show_progress, force=force)
+    path = export_workload(BackboneSource(name, not untrained, weights, size), out, show_progress, force=force)
     say(f"Wrote {path}. Measure it with: harness run --model {path.stem}")

@@ -1,14 +1,16 @@
-"""`harness deploy`: makes targets ready, and proves it by running every model once."""
+"""`deploy` makes targets ready, and runs every model once there. `clean` removes what it put there."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.boards.fleet import Board, on_each_target
+from harness.agent.job import Job
+from harness.boards.fleet import Board, Fleet
 from harness.commands.steps.output_check import wrong_outputs
 from harness.errors import MeasureError
 from harness.observer import Observer
-from harness.plan.variants import Variant
-from harness.workspace.target import Target
+from harness.plan.prepare import prepare_for_timing
+from harness.workspace.folder import Workspace
+from harness.workspace.selection import read_selection, select_workloads
 
 
 @dataclass
@@ -23,33 +25,41 @@ class Deployment:
     errors: list[str] = field(default_factory=list)
 
 
-def deploy_and_prove(targets: list[Target], variants: list[Variant], observer: Observer) -> dict[str, Deployment]:
-    deployments = {target.name: Deployment() for target in targets}
+def deploy(workspace: Workspace, observer: Observer, **options: Any) -> dict[str, Deployment]:
+    selection = read_selection(options)
+    fleet = Fleet(workspace.targets(selection.targets), observer)
+    variants = prepare_for_timing(select_workloads(workspace, selection), observer)
+    deployments = {target.name: Deployment() for target in fleet.targets}
 
     def work(board: Board) -> None:
         board.deploy(file for variant in variants for file in variant.files)
         done = board.session
-        deployment = deployments[board.target.name] = Deployment(
-            done.device,
-            done.runtime,
-            done.copied_files,
-            done.copied_bytes,
-            done.copied_agent,
-            done.installed_runtime,
-        )
+        copied = (done.copied_files, done.copied_bytes, done.copied_agent, done.installed_runtime)
+        deployment = deployments[board.target.name] = Deployment(done.device, {**done.runtime}, *copied)
         for variant, fault in zip(variants, wrong_outputs(board, variants), strict=True):
-            name, job = (
-                f"{variant.workload.name} {variant.precision}",
-                variant.job | {"sources": variant.inputs.sources[:1]},
-            )
-            try:
-                if fault:
-                    raise MeasureError(fault)
-                board.attempt(lambda agent: agent.call("predict", job=job, first_source=0))  # noqa: B023  (called at once)
-                deployment.proved.append(name)
-            except MeasureError as error:
-                deployment.errors.append(f"{name}: {error}")
+            if fault := fault or _error_of_one_inference(board, variant.job):
+                deployment.errors.append(f"{variant}: {fault}")
+            else:
+                deployment.proved.append(str(variant))
 
-    for name, error in on_each_target(targets, observer, work).items():
+    for name, error in fleet.on_each(work).items():
         deployments[name].errors.append(error)
     return deployments
+
+
+def _error_of_one_inference(board: Board, job: Job) -> str | None:
+    try:
+        board.attempt(lambda agent: list(agent.predict(job | {"sources": job["sources"][:1]}, 0)))
+    except MeasureError as error:
+        return str(error)
+    return None
+
+
+def clean(workspace: Workspace, observer: Observer, targets: tuple[str, ...]) -> tuple[dict[str, int], dict[str, str]]:
+    """By target: the bytes that were freed, and the failures."""
+    freed_bytes: dict[str, int] = {}
+
+    def work(board: Board) -> None:
+        freed_bytes[board.target.name] = board.connect(install_python=False).agent.clean()
+
+    return freed_bytes, Fleet(workspace.targets(targets), observer).on_each(work)

@@ -1,4 +1,4 @@
-"""`harness doctor`: runs a model on each target, and finds what would spoil a measurement."""
+"""`doctor`: runs a model on each target, and finds what would spoil a measurement."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.agent import bootstrap
-from harness.agent.frames import Message
 from harness.agent.server import conditions
-from harness.boards.fleet import Board, on_each_target
+from harness.boards.fleet import Board, Fleet
 from harness.observer import Observer
 from harness.plan.prepare import prepare_for_timing
 from harness.render.remarks import SPOILED_CURES
+from harness.workspace.folder import Workspace
 from harness.workspace.selection import bare_workloads
-from harness.workspace.target import Target
 
 _TRIAL_MODEL = Path(bootstrap.__file__).parent / "worker/doubler.tflite"
 _TRIAL_S = 0.5
@@ -22,7 +21,7 @@ _LITTLE_DISK_MB = 500
 
 
 @dataclass
-class Checkup:
+class Diagnosis:
     device: dict[str, Any] = field(default_factory=dict)
     runtime: dict[str, Any] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
@@ -30,30 +29,31 @@ class Checkup:
     errors: list[str] = field(default_factory=list)
 
 
-def check_targets(targets: list[Target], observer: Observer) -> dict[str, Checkup]:
+def doctor(workspace: Workspace, observer: Observer, targets: tuple[str, ...]) -> dict[str, Diagnosis]:
+    fleet = Fleet(workspace.targets(targets), observer)
     (trial,) = prepare_for_timing(bare_workloads((str(_TRIAL_MODEL),)), Observer())
-    checkups = {target.name: Checkup() for target in targets}
+    diagnoses = {target.name: Diagnosis() for target in fleet.targets}
 
     def work(board: Board) -> None:
-        checkup = checkups[board.target.name]
+        diagnosis = diagnoses[board.target.name]
         try:
             board.deploy(trial.files)
         finally:  # the device is worth showing even where it has no runtime
-            checkup.device = board.device
-        state: Message = board.attempt(lambda agent: agent.call("trial", job=trial.job, seconds=_TRIAL_S))
-        checkup.runtime = board.session.runtime
-        checkup.conditions = state | {"free_disk_mb": board.session.opened["free_disk_mb"]}
-        checkup.advice = list(_advice(checkup))
+            diagnosis.device = board.device
+        state = board.attempt(lambda agent: agent.trial(trial.job, _TRIAL_S))
+        diagnosis.runtime = {**board.session.runtime}
+        diagnosis.conditions = {**state, "free_disk_mb": board.session.opened["free_disk_mb"]}
+        diagnosis.advice = list(_advice(diagnosis))
         if state["spoiled"]:
-            checkup.errors.append(SPOILED_CURES[state["spoiled"]])
+            diagnosis.errors.append(SPOILED_CURES[state["spoiled"]])
 
-    for name, error in on_each_target(targets, observer, work).items():
-        checkups[name].errors.append(error)
-    return checkups
+    for name, error in fleet.on_each(work).items():
+        diagnoses[name].errors.append(error)
+    return diagnoses
 
 
-def _advice(checkup: Checkup) -> Iterator[str]:
-    device, state = checkup.device, checkup.conditions
+def _advice(diagnosis: Diagnosis) -> Iterator[str]:
+    device, state = diagnosis.device, diagnosis.conditions
     history = (state["throttle_flags"] or 0) >> conditions.HISTORY_SHIFT
     if device["emulated"]:
         yield "It is emulated: its times say nothing about a real board."
@@ -66,7 +66,7 @@ def _advice(checkup: Checkup) -> Iterator[str]:
             f"The {device['governor']} governor varies the clock. For steadier times: "
             "echo performance | sudo tee /sys/devices/system/cpu/cpu*/cpufreq/scaling_governor"
         )
-    if not checkup.runtime["has_xnnpack"]:
+    if not diagnosis.runtime["has_xnnpack"]:
         yield "This build of the runtime has no XNNPACK, and may be several times slower. The 64-bit OS has it."
     if device["core"] is None:
         yield "This system cannot pin a process to a core."

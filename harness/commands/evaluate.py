@@ -1,29 +1,27 @@
-"""`harness evaluate` and `harness predict`: every variant's answers on every target."""
+"""`evaluate` and `predict`: every variant's answers on every target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import msgspec
+from typing import Any
 
 from harness.analysis import scoring
-from harness.analysis.scoring import Row
-from harness.boards.fleet import Board, check_ssh_settings
-from harness.commands.run import record_on_targets
+from harness.boards.fleet import Board, Fleet
 from harness.commands.steps.answers import Answers
 from harness.commands.steps.output_check import fail_wrong_outputs
-from harness.commands.steps.timing import plan_cell
-from harness.datasets.labels import POLARITY_CLASSES
+from harness.commands.steps.recording import Recording, plan_cell
+from harness.commands.steps.timing import PlannedCell
 from harness.errors import MeasureError
-from harness.files import write_csv
+from harness.files import Folder, write_csv
 from harness.observer import Observer
-from harness.plan.evaluation import Task, prepare_task
-from harness.store.layout import ACCURACY_FILE, ANSWERS_FOLDER, CLUSTERS_FILE, PREDICTIONS_FILE, RANKING_FILE
+from harness.pipelines import kind_of
+from harness.pipelines.base import Row
+from harness.plan.evaluation import prepare_for_answers
+from harness.plan.variants import Variant
+from harness.store.layout import ACCURACY_FILE, ANSWERS_FOLDER, PREDICTIONS_FILE, RANKING_FILE
 from harness.store.record import CellKey, CellRecord
 from harness.store.run import Run
-from harness.store.writer import RunWriter
 from harness.workspace.folder import Workspace
-from harness.workspace.selection import Selection, select_workloads
+from harness.workspace.selection import read_selection, select_workloads
 
 PREDICTION_COLUMNS = (
     *("target", "workload", "precision", "input", "label", "prediction"),
@@ -34,94 +32,90 @@ PREDICTION_COLUMNS = (
 @dataclass
 class Evaluation:
     run: Run
-    answered: list[tuple[CellRecord, Task, Answers]] = field(default_factory=list)
-    accuracy: list[Row] = field(default_factory=list)
-    clusters: list[Row] = field(default_factory=list)
+    cells: list[PlannedCell]
+    answers: dict[CellKey, Answers] = field(default_factory=dict)
+    scores: dict[CellKey, dict[str, list[Row]]] = field(default_factory=dict)  # rows by file name
+    pictures: int = 0
+
+    def rows(self, file_name: str) -> list[Row]:
+        keys = [cell.key for cell, _ in self.cells if cell.key in self.scores]
+        return [key._asdict() | row for key in keys for row in self.scores[key].get(file_name, ())]
 
     def predictions(self) -> Iterator[Row]:
-        for cell, task, answers in self.answered:
-            classes = task.labels.classes if task.labels else task.workload.settings.classes
-            classes = classes or (POLARITY_CLASSES if cell.pipeline == "polarity" else ())
-            for position, answer in enumerate(answers):
-                said = answer.get("class", answer.get("value"))
-                yield (
-                    answer
-                    | cell.key._asdict()
-                    | {
-                        "label": classes[task.labels.items[position].label] if task.labels else None,
-                        "prediction": classes[said] if isinstance(said, int) and 0 <= said < len(classes) else said,
-                        "boxes": len(answer["boxes"]) if isinstance(answer.get("boxes"), list) else None,
-                    }
-                )
+        for cell, variant in self.cells:
+            labels = variant.inputs.labels
+            classes = labels.classes if labels else kind_of(variant.pipeline).classes(variant.workload) or ()
+            for position, answer in enumerate(self.answers.get(cell.key, ())):
+                said, row = answer.get("class", answer.get("value")), answer | cell.key._asdict()
+                row["label"] = classes[labels.items[position].label] if labels else None
+                row["prediction"] = classes[said] if isinstance(said, int) and 0 <= said < len(classes) else said
+                row["boxes"] = len(answer["boxes"]) if isinstance(answer.get("boxes"), list) else None
+                yield {name: row.get(name) for name in PREDICTION_COLUMNS}
 
 
-def evaluate(workspace: Workspace, selection: Selection, out: Path | None, observer: Observer, kind: str) -> Evaluation:
-    """`kind` is evaluate, or predict for answers alone."""
-    targets = workspace.targets(selection.targets)
-    check_ssh_settings(targets)
-    tasks = [
-        prepare_task(workload, observer, limit=selection.max_inputs, scored=kind == "evaluate")
+def evaluate(workspace: Workspace, observer: Observer, *, out: Folder | None = None, **options: Any) -> Evaluation:
+    return _answer(workspace, observer, "evaluate", out, options)
+
+
+def predict(
+    workspace: Workspace, observer: Observer, *, no_pictures: bool = False, out: Folder | None = None, **options: Any
+) -> Evaluation:
+    from harness.render.pictures import write_pictures
+
+    done = _answer(workspace, observer, "predict", out, options)
+    for cell, variant in () if no_pictures else done.cells:
+        done.pictures += write_pictures(done.run.folder, cell.key, variant, done.answers.get(cell.key, ()))
+    return done
+
+
+def _answer(
+    workspace: Workspace, observer: Observer, kind: str, out: Folder | None, options: dict[str, Any]
+) -> Evaluation:
+    selection, scored = read_selection(options), kind == "evaluate"
+    fleet = Fleet(workspace.targets(selection.targets), observer)
+    variants = [
+        variant
         for workload in select_workloads(workspace, selection)
+        for variant in prepare_for_answers(workload, observer, limit=selection.max_inputs, scored=scored)
     ]
-    planned = [
-        (plan_cell(target.name, variant, None), task)
-        for target in targets
-        for task in tasks
-        for variant in task.variants.values()
-    ]
-    stored = {"selection": msgspec.to_builtins(selection)}
-    writer = RunWriter.create(workspace, out, kind, stored, [cell for cell, _ in planned])
-    evaluation = Evaluation(writer.run)
+    cells = [(plan_cell(target.name, variant, None), variant) for target in fleet.targets for variant in variants]
+    recording = Recording.create(workspace, out, kind, {"selection": selection}, [cell for cell, _ in cells])
+    evaluation = Evaluation(recording.run, cells)
 
     def work(board: Board) -> None:
-        own = [
-            (number, cell, task) for number, (cell, task) in enumerate(planned, 1) if cell.target == board.target.name
-        ]
-        board.observer.expect(board.target.name, sum(cell.input_count for _, cell, _ in own))
-        references: dict[str, Answers] = {}
-        fail_wrong_outputs(board, [(cell, task.variants[cell.precision]) for _, cell, task in own])
-        for number, cell, task in (each for each in own if not each[1].error):
+        own = {number: each for number, each in enumerate(cells, 1) if each[0].target == board.target.name}
+        observer.expect(board.target.name, sum(cell.input_count for cell, _ in own.values()))
+        fail_wrong_outputs(board, list(own.values()))
+        for number, (cell, variant) in (each for each in own.items() if not each[1][0].error):
             cell.answers_file = f"{ANSWERS_FOLDER}/{number}.jsonl"
-            answers = Answers(writer.run.folder / cell.answers_file)
-            evaluation.answered.append((cell, task, answers))
+            answers = evaluation.answers[cell.key] = Answers(recording.run.folder / cell.answers_file)
             try:
-                answers.collect(board, task.variants[cell.precision])
-                if kind == "evaluate":
-                    _score(evaluation, cell, task, answers, references.get(cell.workload))
+                answers.collect(board, variant)
+                if scored:
+                    _score(evaluation, cell, variant, answers)
                 cell.finished, cell.inference_s = True, answers.inference_s
-                if cell.precision == "fp32":
-                    references[cell.workload] = answers
             except MeasureError as error:
                 cell.error = str(error)
-            writer.save()
+            recording.save()
 
     try:
-        variants = [variant for task in tasks for variant in task.variants.values()]
-        record_on_targets(writer, targets, variants, observer, work)
+        recording.on_targets(fleet, variants, work)
     finally:
         _write_tables(evaluation)
     return evaluation
 
 
-def _score(evaluation: Evaluation, cell: CellRecord, task: Task, answers: Answers, reference: Answers | None) -> None:
-    names = cell.key._asdict()
-    evaluation.accuracy.extend(names | row for row in scoring.score(task, cell.precision, answers, reference))
-    if cell.pipeline == "polarity" and task.labels:
-        evaluation.clusters.extend(names | row for row in scoring.cluster_rows(task.labels, answers))
+def _score(evaluation: Evaluation, cell: CellRecord, variant: Variant, answers: Answers) -> None:
+    fp32, labels = cell.key._replace(precision="fp32"), variant.inputs.labels
+    rows = scoring.score(variant, answers, evaluation.answers[fp32] if fp32 in evaluation.scores else None)
+    others = kind_of(variant.pipeline).other_tables(answers, labels) if labels else {}
+    evaluation.scores[cell.key] = {ACCURACY_FILE: rows, **others}
 
 
 def _write_tables(evaluation: Evaluation) -> None:
-    order = {cell.key: position for position, cell in enumerate(evaluation.run.record.cells)}
-    evaluation.answered.sort(key=lambda each: order[each[0].key])
-    for rows in (evaluation.accuracy, evaluation.clusters):
-        rows.sort(key=lambda row: order[CellKey(row["target"], row["workload"], row["precision"])])
-    tables = {
-        ACCURACY_FILE: (scoring.ACCURACY_COLUMNS, evaluation.accuracy),
-        CLUSTERS_FILE: (scoring.CLUSTER_COLUMNS, evaluation.clusters),
-        RANKING_FILE: (scoring.RANKING_COLUMNS, scoring.ranking_rows(evaluation.accuracy)),
-    }
-    for name, (columns, rows) in tables.items():
-        if rows:
-            write_csv(evaluation.run.folder / name, columns, ([row.get(key) for key in columns] for row in rows))
-    predictions = ([row.get(key) for key in PREDICTION_COLUMNS] for row in evaluation.predictions())
-    write_csv(evaluation.run.folder / PREDICTIONS_FILE, PREDICTION_COLUMNS, predictions)
+    tables = {name: evaluation.rows(name) for files in list(evaluation.scores.values()) for name in files}
+    tables[RANKING_FILE] = scoring.ranking_rows(evaluation.rows(ACCURACY_FILE))
+    for name, rows in (each for each in tables.items() if each[1]):
+        columns = scoring.ACCURACY_COLUMNS if name == ACCURACY_FILE else list(rows[0])
+        write_csv(evaluation.run.folder / name, columns, (map(row.get, columns) for row in rows))
+    write_csv(evaluation.run.folder / PREDICTIONS_FILE, PREDICTION_COLUMNS, map(dict.values, evaluation.predictions()))

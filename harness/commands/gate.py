@@ -1,45 +1,36 @@
-"""`harness gate`: pairs every cell with its baseline, then holds it to its budgets and floors."""
+"""`gate`: pairs every cell with its baseline, then holds it to its budgets and floors."""
 
+import os
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-import msgspec
+from typing import Any
 
 from harness.analysis.sequence import PairedSequence
-from harness.analysis.verdicts import ERROR_RATE, CellVerdict, GateResult, Verdict
-from harness.boards.fleet import Board, check_ssh_settings
-from harness.commands.run import RunSettings, record_on_targets
+from harness.analysis.verdicts import Allowed, CellVerdict, GateResult, Verdict, error_rate_of_one, gone
+from harness.boards.fleet import Board, Fleet
 from harness.commands.steps.budgets import Budgets
 from harness.commands.steps.floors import Floors
 from harness.commands.steps.output_check import wrong_outputs
 from harness.commands.steps.paired import PairedCell, pairs_log
+from harness.commands.steps.recording import Recording, plan_cell
 from harness.errors import MeasureError, UsageError
-from harness.metrics import thresholds
+from harness.files import Folder
 from harness.observer import Observer
 from harness.plan.baseline import Baseline, find_baseline
 from harness.plan.prepare import prepare_for_timing
 from harness.plan.variants import Variant
-from harness.render import verdicts
-from harness.store.fingerprint import Allowed, do_unlike_work, gone
+from harness.render.verdicts import write_outputs
+from harness.store.fingerprint import CONDITIONS, SETTINGS, Fingerprint
+from harness.store.layout import RECORD_FILE
 from harness.store.record import CellKey
-from harness.store.writer import RunWriter
+from harness.store.run import Run
 from harness.workspace.folder import Workspace
-from harness.workspace.limits import Limits
-from harness.workspace.reading import suggest
-from harness.workspace.selection import Selection, select_workloads
+from harness.workspace.limits import PARSERS, Limits, LimitTable, read_limits
+from harness.workspace.reading import OPTIONS, Count, convert_value, suggest
+from harness.workspace.selection import read_selection, select_workloads
 from harness.workspace.target import LOCAL, Target
 from harness.workspace.workload import DERIVABLE
-
-
-@dataclass(frozen=True)
-class GateSettings:
-    selection: Selection
-    against: str
-    overrides: Limits
-    allowed: Allowed
-    runs: int | None = None  # for budgets
 
 
 @dataclass
@@ -50,71 +41,72 @@ class _Cell:
     limits: Limits
     is_done: bool = False
 
+    @property
+    def fingerprints(self) -> list[Fingerprint]:
+        """The baseline's, then the candidate's, which stands for both in a new cell. They share their target."""
+        sides = (self.baseline or self.candidate, self.candidate)
+        return [Fingerprint.of(plan_cell(self.verdict.target, side, None), None) for side in sides]
 
-def run_gate(
-    workspace: Workspace, settings: GateSettings, out: Path | None, observer: Observer
-) -> tuple[GateResult, Path]:
-    selection = settings.selection
-    targets = workspace.targets(selection.targets)
-    check_ssh_settings(targets)
+
+def gate(
+    workspace: Workspace, observer: Observer, *, against: Folder, out: Folder | None = None, **options: Any
+) -> tuple[GateResult, Run]:
+    overrides = read_limits({key: options.pop(key, None) for key in PARSERS}, "The option")
+    runs = convert_value(options.pop("runs", None), Count | None, "runs", OPTIONS)
+    allowed, selection = Allowed.taken_from(options), read_selection(options)
+    if not isinstance(against, str | os.PathLike) or Path(against, RECORD_FILE).is_file():
+        raise UsageError("A gate measures both sides anew, so `against` is no stored run. Use `harness compare`.")
+    fleet = Fleet(workspace.targets(selection.targets), observer)
     candidates = prepare_for_timing(select_workloads(workspace, selection), observer)
-    _check_limit_names(workspace, targets, candidates)
+    _check_limit_names(workspace, fleet.targets, candidates)
     with tempfile.TemporaryDirectory() as scratch:
-        baseline = find_baseline(settings.against, workspace, selection, candidates, Path(scratch), observer)
-        planned = [_plan(target, candidate, baseline, settings) for target in targets for candidate in candidates]
+        baseline = find_baseline(str(against), workspace, selection, candidates, Path(scratch), observer)
+        planned = [_plan(target, each, baseline, overrides) for target in fleet.targets for each in candidates]
         floors = Floors([(cell.candidate, cell.baseline, cell.limits) for cell in planned], observer)
-        stored = {"selection": msgspec.to_builtins(selection), "against": baseline.shown_as}
-        writer = RunWriter.create(workspace, out, "gate", stored)
-        result = GateResult(
-            kind="gate", baseline=baseline.shown_as, candidate=", ".join(selection.files) or "this workspace"
-        )
-        result.cells = [cell.verdict for cell in planned] + _vanished(targets, baseline, settings)
+        recording = Recording.create(workspace, out, "gate", {"selection": selection, "against": baseline.shown_as})
+        shown_as = ", ".join(selection.files) or "this workspace"
+        result = GateResult(kind="gate", baseline=baseline.shown_as, candidate=shown_as)
+        result.cells = [cell.verdict for cell in planned] + _vanished(fleet.targets, baseline, allowed)
         result.differences = list(dict.fromkeys(each for cell in planned for each in _differences(cell)))
-        gate = _Gate(writer, planned, floors, settings)
         failures: dict[str, str] = {}
         try:
             variants = [*candidates, *baseline.variants.values(), *floors.variants]
-            failures = record_on_targets(writer, targets, variants, observer, gate.work)
+            failures = recording.on_targets(fleet, variants, _Gate(recording, planned, floors, allowed, runs).work)
         finally:
-            for cell in planned:
-                if not cell.is_done:
-                    cell.verdict.details.append(failures.get(cell.verdict.target, "It was interrupted."))
-                    cell.verdict.conclude("failed")
-            result.notes = [
-                f"{name} is emulated." for name, each in writer.record.targets.items() if each.device["emulated"]
-            ]
-            result.conclude(allow_new=settings.allowed.new)
-            verdicts.write_outputs(result, writer.run.folder)
-    return result, writer.run.folder
+            for cell in (cell for cell in planned if not cell.is_done):
+                cell.verdict.details.append(failures.get(cell.verdict.target, "It was interrupted."))
+                cell.verdict.conclude("failed")
+            targets = recording.record.targets
+            result.notes = [f"{name} is emulated." for name in targets if targets[name].device["emulated"]]
+            result.conclude(allow_new=allowed.new)
+            write_outputs(result, recording.run.folder)
+    return result, recording.run
 
 
-def _plan(target: Target, candidate: Variant, baseline: Baseline, settings: GateSettings) -> _Cell:
-    workload = candidate.workload
-    limits = target.limits.overridden_by(workload.limits.for_cell(target.name, candidate.precision))
-    verdict = CellVerdict(target=target.name, workload=workload.name, precision=candidate.precision)
-    counterpart = baseline.variants.get((workload.name, candidate.precision))
-    return _Cell(verdict, candidate, counterpart, limits.overridden_by(settings.overrides))
+def _plan(target: Target, candidate: Variant, baseline: Baseline, overrides: LimitTable) -> _Cell:
+    workload, precision = candidate.workload, candidate.precision
+    verdict = CellVerdict(target=target.name, workload=workload.name, precision=precision)
+    limits = workload.gate.for_cell(target.name, precision, target.gate, overrides)
+    return _Cell(verdict, candidate, baseline.variants.get((workload.name, precision)), limits)
 
 
-def _differences(cell: _Cell) -> Iterator[str]:
-    """In what is timed around the networks."""
-    if cell.baseline:
-        old, new = ({"pipeline": side.work, "decoding": side.job["decode"]} for side in (cell.baseline, cell.candidate))
-        yield from (f"{cell.verdict.workload} {key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key])
+def _differences(cell: _Cell) -> list[str]:
+    old, new = cell.fingerprints
+    return [f"{cell.verdict.workload} {each}" for each in old.differences(new, (*CONDITIONS, *SETTINGS))]
 
 
-def _vanished(targets: list[Target], baseline: Baseline, settings: GateSettings) -> list[CellVerdict]:
+def _vanished(targets: list[Target], baseline: Baseline, allowed: Allowed) -> list[CellVerdict]:
     keys = [CellKey(target.name, *name) for target in targets for name in baseline.vanished]
     keys += [CellKey(target, *name) for target in baseline.vanished_targets for name in baseline.variants]
-    return [gone(key, settings.allowed) for key in keys]
+    return [gone(key, allowed) for key in keys]
 
 
 def _check_limit_names(workspace: Workspace, targets: list[Target], candidates: list[Variant]) -> None:
     """A misspelt name would switch a budget off in silence."""
     known_targets = dict.fromkeys([*workspace.target_files(), *(target.name for target in targets), LOCAL])
     for workload in (candidate.workload for candidate in candidates):
-        known_precisions = [name.lower() for name in (*workload.variants, *DERIVABLE)]
-        limits = workload.limits
+        known_precisions = [name.lower() for name in (*workload.precisions, *DERIVABLE)]
+        limits = workload.gate
         for table, names, known in (
             ("target", limits.by_target, known_targets),
             ("precision", limits.by_precision, known_precisions),
@@ -124,15 +116,14 @@ def _check_limit_names(workspace: Workspace, targets: list[Target], candidates: 
 
 
 class _Gate:
-    def __init__(self, writer: RunWriter, planned: list[_Cell], floors: Floors, settings: GateSettings) -> None:
+    def __init__(self, writer: Recording, planned: list[_Cell], floors: Floors, allowed: Allowed, runs: int | None):
         self._writer = writer
         self._planned = planned
         self._floors = floors
-        self._allowed = settings.allowed
-        self._budgets = Budgets(writer, RunSettings(selection=settings.selection, runs=settings.runs))
+        self._allowed = allowed
+        self._budgets = Budgets(writer, runs)
         self._pairs = pairs_log(writer)
-        # Split over every interval, so that thirty cells raise no more false alarms than one.
-        self._error_rate = ERROR_RATE / max(sum(len(thresholds(cell.limits)) for cell in planned if cell.baseline), 1)
+        self._error_rate = error_rate_of_one(cell.limits for cell in planned if cell.baseline)
 
     def work(self, board: Board) -> None:
         own = [cell for cell in self._planned if cell.verdict.target == board.target.name]
@@ -151,10 +142,11 @@ class _Gate:
             cell.is_done = True
 
     def _check_sides(self, board: Board, cell: _Cell) -> None:
-        if cell.baseline and not self._allowed.unlike and do_unlike_work(cell.baseline.work, cell.candidate.work):
+        old, new = cell.fingerprints
+        if not self._allowed.unlike and (unlike := old.unlike(new, CONDITIONS)):
             raise MeasureError(
-                f"The baseline runs `{cell.baseline.work}` and the candidate `{cell.candidate.work}`, so their times "
-                "cover unlike work. Set `pipeline` to what both should do, or pass --allow-unlike."
+                f"The two sides do unlike work ({'; '.join(unlike)}). Set `pipeline` to what both should do, "
+                "or pass --allow-unlike."
             )
         faults = wrong_outputs(board, [cell.candidate, *filter(None, [cell.baseline])])
         for side, fault in zip(("candidate", "baseline"), faults, strict=False):
@@ -165,10 +157,10 @@ class _Gate:
         if not cell.baseline:
             return
         verdict = cell.verdict
-        board.observer.status(verdict.target, f"{verdict.workload} {verdict.precision} against its baseline")
-        sequence = PairedSequence(cell.limits, len(cell.candidate.inputs.sources), self._error_rate)
+        board.status(f"{cell.candidate} against its baseline")
+        sequence = PairedSequence(cell.limits, len(cell.candidate.inputs.names), self._error_rate)
         PairedCell(board, self._writer, self._pairs, verdict, (cell.baseline, cell.candidate)).measure(sequence)
-        verdict.require_thresholds(thresholds(cell.limits))
+        verdict.require_thresholds(cell.limits.thresholds)
         if cell.baseline.job == cell.candidate.job:
             verdict.details.append("Both sides are the same files and settings.")
         if {change.verdict for change in verdict.changes} & {"inconclusive", "regression"} == {"inconclusive"}:

@@ -1,20 +1,20 @@
-"""`harness quantize`: writes derived variants out as files, with what each one cost."""
+"""`quantize`: writes derived variants out as files, with what each one cost."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.agent.job import SINGLE_ROLE
 from harness.analysis.agreement import agreement
 from harness.errors import UsageError
-from harness.files import StoredFile, write_atomically
+from harness.files import Folder, StoredFile, write_atomically
 from harness.observer import Observer
-from harness.plan.local_run import rehearse
+from harness.plan.local_run import run_locally
 from harness.plan.prepare import prepare_variants
 from harness.plan.quantized import calibration_inputs
 from harness.plan.variants import Variant
 from harness.workspace.folder import Workspace
-from harness.workspace.selection import Selection, select_workloads
+from harness.workspace.reading import read_flag
+from harness.workspace.selection import read_selection, select_workloads
 from harness.workspace.workload import DERIVABLE
 
 
@@ -27,26 +27,28 @@ class Product(NamedTuple):
     agreement: float | None
 
 
-def write_quantized(
-    workspace: Workspace, selection: Selection, out: Path, observer: Observer, *, force: bool
+def quantize(
+    workspace: Workspace, observer: Observer, *, out: Folder | None = None, force: object = False, **options: Any
 ) -> list[Product]:
-    workloads = select_workloads(workspace, selection)
-    products = []
-    for workload in workloads:
-        wanted = [each for each in workload.selected or workload.quantize or DERIVABLE if each in DERIVABLE]
-        if "fp32" not in workload.variants or not wanted:
+    selection, products = read_selection(options), []
+    for workload in select_workloads(workspace, selection):
+        asked = workload.selected if selection.precisions else workload.quantize or DERIVABLE
+        wanted = [each for each in asked if each in DERIVABLE]
+        if "fp32" not in workload.precisions or not wanted:
             observer.note(f"{workload.name} is left out: quantizing goes from fp32 to {', '.join(DERIVABLE)}.")
             continue
-        source = replace(workload, variants={"fp32": workload.variants["fp32"]}, selected=("fp32", *wanted))
+        source = workload.changed(precisions={"fp32": workload.precisions["fp32"]}, selected=("fp32", *wanted))
         fp32, *derived = prepare_variants(source, observer, limit=1)
         inputs = calibration_inputs(fp32)
         # Answers on an assumed scaling mean nothing.
         expected = (
-            None if fp32.with_inputs(inputs).assumes_scaling or not inputs.files else rehearse(fp32.with_inputs(inputs))
+            None
+            if fp32.with_inputs(inputs).assumes_scaling or not inputs.files
+            else run_locally(fp32.with_inputs(inputs))
         )
         for variant in derived:
-            share = agreement(rehearse(variant.with_inputs(inputs)), expected).share.value if expected else None
-            files = _write(variant, out, force)
+            share = agreement(run_locally(variant.with_inputs(inputs)), expected).share.value if expected else None
+            files = _write(variant, Path(out or "quantized"), read_flag(force, "force"))
             ratio = variant.size_bytes / fp32.size_bytes
             products.append(Product(workload.name, variant.precision, files, variant.size_bytes, ratio, share))
     if not products:
@@ -60,11 +62,7 @@ def _write(variant: Variant, out: Path, force: bool) -> list[Path]:
     out.mkdir(parents=True, exist_ok=True)
     paths = []
     for role, model in variant.models.items():
-        parts = [
-            variant.workload.name.replace("/", "_"),
-            *([] if role == SINGLE_ROLE else [role]),
-            variant.precision,
-        ]
+        parts = [variant.workload.name.replace("/", "_"), *[role] * (role != SINGLE_ROLE), variant.precision]
         path = out / ("_".join(parts) + ".tflite")
         if path.exists() and not force and StoredFile.of(path).sha256 != model.file.sha256:
             raise UsageError(f"{path} exists, with other content. Pass --force to replace it, or name another --out.")

@@ -1,22 +1,18 @@
-"""`harness report`: rebuilds or merges runs, and writes them out in the forms asked for."""
+"""`report` and `export`: rebuild or merge runs, and write them out in the forms asked for."""
 
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from harness.analysis.summary import summarize
-from harness.analysis.verdicts import GateResult
-from harness.errors import UsageError
+from harness.commands.merge import merge_runs
 from harness.files import require_replaceable, write_atomically
-from harness.render import verdicts
+from harness.render import exports
 from harness.render.accuracy_table import accuracy_table
-from harness.render.tables import QUANTITIES, Table, speedup_table, wide_table, write_tables
+from harness.render.tables import Table, timing_tables, write_tables
 from harness.render.text_tables import latex_table, markdown_table
-from harness.store.layout import GATE_FILE
-from harness.store.merge import merge_runs
+from harness.render.verdicts import stored_verdicts, verdict_table
+from harness.store.archive import Archive
 from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 
@@ -52,20 +48,16 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
         write_tables(main)
     else:
         main = runs[-1]
-    gates = [_read_gate(run.folder / GATE_FILE) for run in runs if (run.folder / GATE_FILE).exists()]
+    gates = [result for run in runs if (result := stored_verdicts(run.folder))]
     accuracy = [table for run in runs if (table := accuracy_table(run)).rows]
-    report = Report(main, [*map(verdicts.verdict_table, gates), *accuracy], [], [])
-    contents = {}
-    if {"markdown", "latex"} & set(forms):
-        summary = summarize(main) if main.has_timings else []
-        tables = [wide_table(summary, name) for name in QUANTITIES if summary]
-        tables += [table for table in (speedup_table(summary), *report.other_tables) if table.rows]
-        for form, render in (("markdown", markdown_table), ("latex", latex_table)):
-            if form in forms:
-                contents[form] = "\n".join(map(render, tables))
+    report = Report(main, [*map(verdict_table, gates), *accuracy], [], [])
+    contents = {
+        form: "\n".join(map(render, [*timing_tables(main), *report.other_tables]))
+        for form, render in (("markdown", markdown_table), ("latex", latex_table))
+        if form in forms
+    }
     if "html" in forms:
         from harness.render.html.page import render_page
-        from harness.store.archive import Archive
 
         archive = Archive(workspace.results_dir, runs)
         shown = main if main.has_timings else archive.newest_timings_of(main) or main
@@ -78,8 +70,11 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
     return report
 
 
-def _read_gate(path: Path) -> GateResult:
-    try:
-        return msgspec.convert(json.loads(path.read_bytes()), GateResult)
-    except (msgspec.ValidationError, ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged: {error}. Restore it, or run the gate again.") from None
+def export(workspace: Workspace, name: str, tool: str, out: Path | None) -> tuple[Run, object]:
+    run = Run(find_run(name, workspace.results_dir)).require_timings()
+    content = exports.pytest_benchmark(run) if tool == "pytest-benchmark" else exports.github_action_benchmark(run)
+    if out:
+        require_replaceable(out, exports.OWN_CONTENT, "Move it, or name another file as --out.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, json.dumps(content, indent=2))
+    return run, content

@@ -10,22 +10,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from harness.errors import UsageError
-from harness.files import StoredFile, cache_dir
+from harness.files import StoredFile, cache_dir, printable
 
-IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-)
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 ARRAY_SUFFIXES = (".npy", ".npz")
 MAX_FILES = 1_000_000
 _UNDECODED_PHOTOS = (".heic", ".heif", ".avif", ".dng", ".cr2", ".nef", ".arw")
@@ -73,20 +60,16 @@ def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
     return Found(dict(sorted(paths.items())), notes)
 
 
-def printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
-
-
 def _is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread(items: Sequence[Item], count: int | None) -> list[Item]:
     """One from each of `count` equal stretches, so that each class folder has its share.
 
     It is a seeded pick, since equal steps through alternating labels would take one class only.
     """
-    if len(items) <= count:
+    if not count or len(items) <= count:
         return list(items)
     chance, edges = random.Random(0), [at * len(items) // count for at in range(count + 1)]
     return [items[start + int(chance.random() * (end - start))] for start, end in pairwise(edges)]

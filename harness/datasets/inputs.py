@@ -3,53 +3,65 @@
 import hashlib
 import math
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.agent.job import InputSpec, Source
 from harness.datasets import input_files
-from harness.datasets.coco import Coco
-from harness.datasets.labels import Labels
+from harness.datasets.coco import Coco, read_coco
+from harness.datasets.labels import Labels, read_labels
 from harness.errors import UsageError
 from harness.files import StoredFile
+from harness.workspace.workload import Workload
 
 
 @dataclass(frozen=True)
 class Inputs:
     kind: str  # image, arrays or generated
-    sources: list[Source]
+    names: list[str]
     files: tuple[StoredFile, ...] = ()
     notes: tuple[str, ...] = ()
+    labels: Labels | None = None  # the right answers, in the same order
+    boxes: Coco | None = None
+
+    @property
+    def sources(self) -> list[Source]:
+        keys = [file.key for file in self.files] or [""] * len(self.names)
+        return [Source(name=self.names[at], kind=self.kind, file=key, seed=at) for at, key in enumerate(keys)]
 
     @property
     def sha256(self) -> str:
-        contents = sorted(file.sha256 for file in self.files) or [source["name"] for source in self.sources]
+        contents = sorted(file.sha256 for file in self.files) or self.names
         return hashlib.sha256(" ".join(contents).encode()).hexdigest()
 
 
 def generated_inputs(count: int) -> Inputs:
-    sources = [Source(name=f"generated-{seed}", kind="generated", file="", seed=seed) for seed in range(count)]
-    return Inputs("generated", sources)
+    return Inputs("generated", [f"generated-{seed}" for seed in range(count)])
 
 
 def file_inputs(kind: str, named: list[tuple[str, Path]], notes: tuple[str, ...] = ()) -> Inputs:
-    files = tuple(input_files.stored(path) for _, path in named)
-    sources = [
-        Source(name=name, kind=kind, file=file.key, seed=0) for (name, _), file in zip(named, files, strict=True)
-    ]
-    return Inputs(kind, sources, files, notes)
+    return Inputs(kind, [name for name, _ in named], tuple(input_files.stored(path) for _, path in named), notes)
 
 
 def folder_inputs(kind: str, location: Path, limit: int | None, named_by: str) -> Inputs:
     suffixes = input_files.IMAGE_SUFFIXES if kind == "image" else input_files.ARRAY_SUFFIXES
     found = input_files.find_files(location, suffixes, named_by)
-    chosen = input_files.spread(list(found.paths.items()), limit or len(found.paths))
+    chosen = input_files.spread(list(found.paths.items()), limit)
     return file_inputs(kind, chosen, tuple(found.notes))
 
 
-def labelled_inputs(labels: Labels | None, boxes: Coco | None) -> Inputs:
-    items = labels.items if labels else boxes.images if boxes else ()
-    inputs = file_inputs("image", [(item.name, item.path) for item in items], labels.notes if labels else ())
+def labelled_inputs(workload: Workload, classes: tuple[str, ...] | None, limit: int | None) -> Inputs:
+    """At most `limit` of the images that the workload's `labels` names, with their classes or boxes."""
+    assert workload.labels
+    if workload.labels.suffix.lower() == ".json":
+        boxes = read_coco(workload.labels, workload.images)
+        boxes = replace(boxes, images=tuple(input_files.spread(boxes.images, limit)))
+        inputs = replace(file_inputs("image", [(each.name, each.path) for each in boxes.images]), boxes=boxes)
+    else:
+        labels = read_labels(workload.labels, workload.images, classes, workload.raters)
+        labels = replace(labels, items=tuple(input_files.spread(labels.items, limit)))
+        named = [(each.name, each.path) for each in labels.items]
+        inputs = replace(file_inputs("image", named, labels.notes), labels=labels)
     input_files.check_images(inputs.files, whole=False)
     return inputs
 

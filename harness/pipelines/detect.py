@@ -1,14 +1,33 @@
-"""How a detector's outputs are to be read."""
+"""One image in, boxes out: how a detector's outputs are read and drawn."""
 
 import math
 from typing import Any
 
 import msgspec
 
+from harness.datasets.inputs import Inputs
 from harness.errors import UsageError
-from harness.plan.networks import Model
+from harness.pipelines.base import Answer, Outline, Tensor
 from harness.tflite import roles
+from harness.tflite.model import Model
 from harness.workspace.workload import Workload
+
+
+class Detect(Tensor):
+    needs_images = True
+    scored_on = ("boxes",)
+    method = "detect"
+
+    def prepare(self, workload: Workload, models: dict[str, Model], inputs: Inputs) -> dict[str, Any]:
+        super().prepare(workload, models, inputs)
+        return detection_settings(workload, *models.values())
+
+    def outlines(self, answer: Answer, classes: tuple[str, ...]) -> list[Outline]:
+        names = dict(enumerate(classes))
+        return [
+            Outline(box["box"], f"{names.get(box['class'], box['class'])}: {box['score']:.2f}")
+            for box in reversed(answer["boxes"])
+        ]
 
 
 def detection_settings(workload: Workload, model: Model) -> dict[str, Any]:

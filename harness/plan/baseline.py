@@ -1,20 +1,17 @@
 """Finds each candidate variant's counterpart in a git ref, another workspace or a model file."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import msgspec
 
 from harness.agent.job import SINGLE_ROLE
 from harness.errors import UsageError
 from harness.observer import Observer
 from harness.plan.prepare import prepare_variants
 from harness.plan.variants import Variant
-from harness.store.layout import RECORD_FILE
 from harness.workspace.folder import Workspace
 from harness.workspace.git_baseline import GitBaseline
-from harness.workspace.selection import Selection, bare_workloads, precisions_of, with_options
+from harness.workspace.selection import Selection, bare_workloads, with_options
 from harness.workspace.workload import Workload
 
 Name = tuple[str, str]  # workload, precision
@@ -39,8 +36,6 @@ def find_baseline(
     path = Path(against)
     if path.is_file() or path.suffix.lower() == ".tflite":
         return _from_file(against, candidates, observer)
-    if (path / RECORD_FILE).is_file():
-        raise UsageError(f"{against} is a stored run, and a gate measures both sides anew. Use `harness compare`.")
     baseline = Baseline(against)
     if Workspace(path).workload_files():
         if selection.files:
@@ -57,9 +52,9 @@ def find_baseline(
     for workload in workloads:
         own = [variant for variant in candidates if variant.workload.name == workload.name]
         workload = with_options(workload, selection)
-        kept = tuple(each.precision for each in own if each.precision in precisions_of(workload))
-        baseline.vanished += [(workload.name, each) for each in precisions_of(workload) if each not in kept]
-        for variant in _prepared(replace(workload, selected=kept), own[0], observer) if kept else ():
+        kept = tuple(each.precision for each in own if each.precision in workload.selected)
+        baseline.vanished += [(workload.name, each) for each in workload.selected if each not in kept]
+        for variant in _prepared(workload.changed(selected=kept), own[0], observer) if kept else ():
             baseline.variants[workload.name, variant.precision] = variant
     return baseline
 
@@ -80,7 +75,7 @@ def _from_git(
 
 
 def _relevant(names: Collection[str], workspace: Workspace, selection: Selection) -> list[str]:
-    """Of the baseline's workloads. Where --model names one that it lacks, any that has gone may be its old name."""
+    """The baseline's workloads to load. If --model names a new one, a removed one may be its old name."""
     present = workspace.workload_files()
     may_be_renamed = any(name not in names for name in selection.models)
     return [name for name in names if name in (selection.models or names) or (may_be_renamed and name not in present)]
@@ -89,7 +84,7 @@ def _relevant(names: Collection[str], workspace: Workspace, selection: Selection
 def _from_file(file: str, candidates: list[Variant], observer: Observer) -> Baseline:
     """The file stands in for one network of the candidate's workload, whose settings it takes."""
     (bare,) = bare_workloads((file,))
-    ((held, files),) = bare.variants.items()
+    ((held, files),) = bare.precisions.items()
     workload = candidates[0].workload
     if any(each.workload is not workload or set(each.models) != {SINGLE_ROLE} for each in candidates):
         raise UsageError(f"{file} can be the baseline of one single-network workload. Choose that with --model.")
@@ -97,10 +92,12 @@ def _from_file(file: str, candidates: list[Variant], observer: Observer) -> Base
     if len(candidates) == 1 and not (held == "fp32" and candidates[0].recipe_sha256):
         precisions = [held]  # two files, whatever each holds
     elif unmatched := [
-        each for each in precisions if each != held and not (held == "fp32" and each not in workload.variants)
+        each for each in precisions if each != held and not (held == "fp32" and each not in workload.precisions)
     ]:
         raise UsageError(f"{file} holds {held}, and is no baseline for {unmatched[0]}. Choose one with --precisions.")
-    variants = _prepared(replace(workload, variants={held: files}, selected=tuple(precisions)), candidates[0], observer)
+    variants = _prepared(
+        workload.changed(precisions={held: files}, selected=tuple(precisions)), candidates[0], observer
+    )
     pairs = zip(candidates, variants, strict=True)
     return Baseline(file, {(workload.name, candidate.precision): variant for candidate, variant in pairs})
 
@@ -108,16 +105,8 @@ def _from_file(file: str, candidates: list[Variant], observer: Observer) -> Base
 def _prepared(workload: Workload, candidate: Variant, observer: Observer) -> list[Variant]:
     """Both sides run on the candidate's inputs, and are calibrated on the same ones."""
     theirs = candidate.workload
-    settings = msgspec.structs.replace(workload.settings, max_inputs=theirs.settings.max_inputs)
-    workload = replace(
-        workload,
-        settings=settings,
-        images=theirs.images,
-        inputs=theirs.inputs,
-        calibration=theirs.calibration,
-        labels=theirs.labels,
-    )
+    shared = {key: getattr(theirs, key) for key in ("max_inputs", "images", "inputs", "calibration", "labels")}
     try:
-        return prepare_variants(workload, observer, limit=None, inputs_for=lambda models: candidate.inputs)
+        return prepare_variants(workload.changed(**shared), observer, inputs=candidate.inputs)
     except UsageError as error:
         raise UsageError(f"The baseline cannot be compared. {error}") from None

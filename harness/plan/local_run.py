@@ -17,7 +17,7 @@ from harness.plan.variants import Variant
 
 @contextlib.contextmanager
 def native_output_hidden() -> Iterator[None]:
-    """The runtime logs straight to the descriptor."""
+    """The runtime logs to file descriptor 2, which redirecting sys.stderr would miss."""
     sys.stderr.flush()
     saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 2)
@@ -29,7 +29,7 @@ def native_output_hidden() -> Iterator[None]:
         os.close(nowhere)
 
 
-def rehearse(
+def run_locally(
     variant: Variant, count: int | None = None, make_network: Callable[..., Network] = Network
 ) -> list[dict[str, Any]]:
     """The answers to the first `count` inputs."""
@@ -52,5 +52,5 @@ def network_inputs(variant: Variant, limit: int) -> dict[str, list[list[Any]]]:
                 seen[self.role].append([self.input(position) for position in range(len(self.inputs))])
             super().invoke()
 
-    rehearse(variant, make_network=Recording)
+    run_locally(variant, make_network=Recording)
     return seen

@@ -1,15 +1,16 @@
 """Joins a model file and the workload's [input] settings into what the agent needs to run it."""
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.agent.job import SINGLE_ROLE, ImageSpec, InputSpec, NetworkSpec, OutputSpec, TensorSpec
 from harness.errors import UsageError
 from harness.files import StoredFile
+from harness.pipelines import kind_of
 from harness.tflite import contents, roles
-from harness.tflite.graph import Graph, Signature, Subgraph, Tensor
+from harness.tflite.graph import Graph, Signature, Tensor
 from harness.tflite.metadata import input_scaling
+from harness.tflite.model import Model
 from harness.workspace.reading import suggest
 from harness.workspace.workload import InputSettings, ModelFile, Workload
 
@@ -28,35 +29,12 @@ class Geometry(NamedTuple):
     channels_first: bool
 
 
-@dataclass
-class Model:
-    """One network of a variant."""
-
-    role: str
-    graph: Graph
-    file: StoredFile
-    precision: str | None
-    signature: Signature
-    spec: NetworkSpec
-    assumes_scaling: bool = False
-    notes: list[str] = field(default_factory=list)
-    image_notes: list[str] = field(default_factory=list)  # they hold only when it is fed images
-
-    @property
-    def subgraph(self) -> Subgraph:
-        return self.graph.subgraphs[self.signature.subgraph]
-
-    @property
-    def takes_image(self) -> bool:
-        return len(self.spec["inputs"]) == 1 and self.spec["inputs"][0]["image"] is not None
-
-
 def load_model(workload: Workload, role: str, source: ModelFile, original: Model | None = None) -> Model:
     """A file quantized from `original` is fed exactly as that is."""
     graph = Graph(source.path, source.shown_as)
     if reason := contents.why_it_cannot_run(graph):
         raise UsageError(f"{source.shown_as} cannot run. {reason}")
-    signature = _signature(graph, workload.settings.signature)
+    signature = _signature(graph, workload.signature)
     subgraph, file = graph.subgraphs[signature.subgraph], StoredFile.of(source.path)
     outputs = [
         OutputSpec(**_tensor_spec(name, tensor, tensor.shape), is_probability=roles.is_probability(subgraph, tensor))
@@ -70,14 +48,16 @@ def load_model(workload: Workload, role: str, source: ModelFile, original: Model
     if variables and signature.subgraph:
         spec["variables"] = [_tensor_spec(each.name, each, each.shape) for each in variables]
     model = Model(role, graph, file, contents.precision(graph), signature, spec)
-    if len(graph.signatures) > 1 and not workload.settings.signature:
+    if len(graph.signatures) > 1 and not workload.signature:
         others = ", ".join(each.name or "" for each in graph.signatures if each is not signature)
         model.notes.append(f"the signature `{signature.name}` is timed. Choose another with --signature: {others}.")
     for position, (name, tensor) in enumerate(signature.inputs.items()):
         settings = workload.input
         for key in (role, tensor.name, name):
             settings = settings.overridden_by(workload.named_inputs.get(key))
-        spec["inputs"].append(_input_spec(model, position, name, tensor, settings, workload.pipeline))
+        spec["inputs"].append(
+            _input_spec(model, position, name, tensor, settings, kind_of(workload.pipeline).needs_images)
+        )
     if original:
         model.assumes_scaling, model.image_notes = original.assumes_scaling, original.image_notes
         for derived, first in zip(spec["inputs"], original.spec["inputs"], strict=True):
@@ -105,13 +85,13 @@ def _tensor_spec(name: str, tensor: Tensor, shape: tuple[int, ...]) -> TensorSpe
 
 
 def _input_spec(
-    model: Model, position: int, name: str, tensor: Tensor, settings: InputSettings, pipeline: str | None
+    model: Model, position: int, name: str, tensor: Tensor, settings: InputSettings, needs_image: bool
 ) -> InputSpec:
     if tensor.dtype not in _INPUT_TYPES:
         raise UsageError(f"{model.graph.shown_as}: its input `{name}` is {tensor.dtype}, which Python cannot feed.")
     shape = _shape(model, name, tensor, settings.shape)
     spec = _tensor_spec(name, tensor, shape)
-    is_surely_image = settings.layout is not None or pipeline in ("classify", "detect", "polarity")
+    is_surely_image = settings.layout is not None or needs_image
     geometry = _geometry(shape, settings.layout, is_surely_image) if tensor.dtype in _IMAGE_TYPES else None
     return InputSpec(
         **spec,
@@ -130,7 +110,7 @@ def _shape(model: Model, name: str, tensor: Tensor, given: tuple[int, ...] | Non
         if declared and not fits and (tensor.open_axes or len(given) != len(declared)):
             raise UsageError(f"{where}, which {list(given)} does not fit. For one input, write --shape {name}=...")
     else:
-        # Only the first of several axes is taken for a batch. A stored length over 1 is no placeholder.
+        # An open first axis is a batch of 1. Any other open axis needs a length, unless the file stores one.
         unknown = [axis for axis in tensor.open_axes if tensor.shape[axis] <= 1 and (axis or len(declared) == 1)]
         if unknown or any(length <= 0 for length in tensor.shape):
             example = ",".join(

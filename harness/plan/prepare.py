@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 from harness.datasets.inputs import Inputs
 from harness.observer import Observer
-from harness.plan.networks import Model
 from harness.plan.variants import Variant, build_variant, check_named_inputs, find_inputs, load_models
-from harness.workspace.selection import precisions_of
 from harness.workspace.workload import Workload
 
 
@@ -14,19 +12,18 @@ def prepare_variants(
     workload: Workload,
     observer: Observer,
     *,
-    limit: int | None,
-    inputs_for: Callable[[dict[str, Model]], Inputs] | None = None,
+    limit: int | None = None,
+    inputs: Inputs | None = None,
     check: Callable[[Variant], None] = lambda variant: None,
 ) -> list[Variant]:
-    """`check` sees each variant that is a file of the user's, before any time goes into quantizing."""
-    wanted = precisions_of(workload)
-    needed = dict.fromkeys(precision if precision in workload.variants else "fp32" for precision in wanted)
+    """On `inputs`, or else on up to `limit` of the workload's own. `check` sees the user's files before quantizing."""
+    wanted = workload.selected
+    needed = dict.fromkeys(precision if precision in workload.precisions else "fp32" for precision in wanted)
     loaded = {precision: load_models(workload, precision) for precision in needed}
     if not loaded:
         return []
     check_named_inputs(workload, list(loaded.values()))
-    first = next(iter(loaded.values()))
-    inputs = inputs_for(first) if inputs_for else find_inputs(workload, first, limit)
+    inputs = inputs or find_inputs(workload, next(iter(loaded.values())), limit)
     variants = {precision: build_variant(workload, precision, models, inputs) for precision, models in loaded.items()}
     for variant in variants.values():
         check(variant)
@@ -51,5 +48,5 @@ def prepare_for_timing(workloads: list[Workload], observer: Observer, runs: int 
     return [
         variant
         for each in workloads
-        for variant in prepare_variants(each, observer, limit=min(each.settings.max_inputs, runs or 10**9))
+        for variant in prepare_variants(each, observer, limit=min(each.max_inputs, runs or 10**9))
     ]

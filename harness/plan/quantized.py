@@ -79,7 +79,7 @@ def _quantize_and_verify(fp32: Variant, precision: str, calibration: Inputs | No
 
     samples = {}
     if calibration:
-        in_full = replace(fp32, job=fp32.job | {"decode": "full"}).with_inputs(calibration)
+        in_full = replace(fp32, workload=fp32.workload.changed(decode="full")).with_inputs(calibration)
         samples = local_run.network_inputs(in_full, _CALIBRATION_INVOKES)
     for position, (role, model) in enumerate(fp32.models.items()):
         failure = f"Cannot quantize {model.graph.shown_as} to {precision}"
@@ -99,4 +99,4 @@ def _quantize_and_verify(fp32: Variant, precision: str, calibration: Inputs | No
                 f"Cannot make {model.graph.shown_as}: it came back as {model.precision}, so it has too few weights "
                 f"that the quantizer can convert. Leave {precision} out."
             )
-    local_run.rehearse(product, count=1)
+    local_run.run_locally(product, count=1)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from harness.analysis.summary import summarize_cell
+from harness.metrics import END_TO_END, TABLE_METRICS
 from harness.store.record import CellRecord
 from harness.store.run import Run
 
-# What an earlier export looks like, in either format. An empty file was made to be written to.
+# What an earlier export looks like, in either format. An empty file may be replaced too.
 OWN_CONTENT = (
     r'(?s)(\[\]|\[\n  {\n    "name".*"extra": "n=.*|{\n  "machine_info".*("harness::|"benchmarks": \[\]).*)?\s*'
 )
@@ -25,14 +25,16 @@ def github_action_benchmark(run: Run) -> list[dict[str, Any]]:
     entries = []
     for cell in _sound_cells(run):
         row, name = summarize_cell(run, cell), f"{cell.workload}/{cell.target}/{cell.precision}"
-        for suffix, unit, value, spread in (
-            ("", "ms", row["mean_ms"], row["std_ms"]),
-            ("/invoke", "ms", row["invoke_mean_ms"], row["invoke_std_ms"]),
-            ("/memory", "MB", row["peak_rss_mb"], row["peak_rss_std_mb"]),
-        ):
+        for metric_name, metric in TABLE_METRICS.items():
+            value, spread = row[metric.columns["mean"]], row[metric.columns["std"]]
             if value is not None:
                 extra = f"n={row['n']}, {row['hardware']}, {row['runtime']}"
-                entry = {"name": name + suffix, "unit": unit, "value": value, "extra": extra}
+                entry = {
+                    "name": name + f"/{metric_name}" * (metric_name != END_TO_END),
+                    "unit": metric.unit,
+                    "value": value,
+                    "extra": extra,
+                }
                 entries.append(entry if spread is None else entry | {"range": f"{spread:.4g}"})
     return entries
 
@@ -64,11 +66,11 @@ def pytest_benchmark(run: Run) -> dict[str, Any]:
         "commit_info": {"id": record.git.commit, "dirty": record.git.dirty} if record.git else {},
         "benchmarks": benchmarks,
         "datetime": record.started,
-        "version": "5.0.0",  # of the format's owner
+        "version": "5.0.0",  # of pytest-benchmark
     }
 
 
-def _pytest_benchmark_stats(times_s: NDArray[np.float64]) -> dict[str, Any]:
+def _pytest_benchmark_stats(times_s: np.ndarray) -> dict[str, Any]:
     """That format has no empty value, so one sample has a deviation of 0 there."""
     mean, std = float(times_s.mean()), float(times_s.std(ddof=1)) if len(times_s) > 1 else 0.0
     q1, median, q3 = np.percentile(times_s, [25, 50, 75], method="hazen").tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harness.agent.protocol import HEATING
 from harness.store.record import CellRecord, TargetRecord
 from harness.store.run import Run
 
@@ -55,7 +56,7 @@ def _remarks(run: Run) -> Iterator[str]:
         if cell.processes and (remark := _xnnpack_remark(cell, run.record.targets[cell.target])):
             undelegated.setdefault((cell.target, remark), []).append(f"{cell.workload} {cell.precision}")
         samples = run.samples_of(cell)
-        if run.status(cell) == "ok" and (reasons := set(samples.spoiled) - {"", "heating"}):
+        if run.status(cell) == "ok" and (reasons := set(samples.spoiled) - {"", HEATING}):
             count = sum(reason in reasons for reason in samples.spoiled)
             yield f"{cell.key}: {count} spoiled samples ({', '.join(sorted(reasons))}) are stored but not counted."
     for (name, remark), cells in undelegated.items():

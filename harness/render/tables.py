@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from harness.analysis.speedups import Speedup
 from harness.analysis.summary import SUMMARY_COLUMNS, summarize
 from harness.files import write_csv
-from harness.store.layout import SUMMARY_FILE, TABLE_FILES
+from harness.metrics import TABLE_METRICS, Metric
+from harness.store.layout import SUMMARY_FILE
 from harness.store.run import Run
+from harness.workspace.workload import PRECISIONS
 
-_STANDARD_ORDER = ("fp32", "fp16", "int8", "uint8", "int8-dynamic", "int8-weights", "int16x8")
 _MAX_DECIMALS = 6
 
 
@@ -17,19 +18,6 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-
-
-class Quantity(NamedTuple):
-    title: str
-    mean_column: str
-    std_column: str
-
-
-QUANTITIES = {
-    "latency": Quantity("End-to-end latency in ms, mean (std)", "mean_ms", "std_ms"),
-    "invoke": Quantity("Invoke alone in ms, mean (std)", "invoke_mean_ms", "invoke_std_ms"),
-    "memory": Quantity("Peak memory in MB, mean (std) of the processes", "peak_rss_mb", "peak_rss_std_mb"),
-}
 
 
 def _decimals(value: float, digits: int) -> int:
@@ -50,7 +38,7 @@ def mean_and_std(mean: float | None, std: float | None) -> str:
 
 def ordered_precisions(rows: list[dict[str, Any]]) -> list[str]:
     found = dict.fromkeys(row["precision"] for row in rows)
-    return [each for each in _STANDARD_ORDER if each in found] + [each for each in found if each not in _STANDARD_ORDER]
+    return [each for each in PRECISIONS if each in found] + [each for each in found if each not in PRECISIONS]
 
 
 def grouped(summary: list[dict[str, Any]]) -> dict[tuple[str, str], dict[str, dict[str, Any]]]:
@@ -62,21 +50,25 @@ def grouped(summary: list[dict[str, Any]]) -> dict[tuple[str, str], dict[str, di
     return groups
 
 
-def cell_text(row: dict[str, Any] | None, quantity: Quantity) -> str:
+def cell_text(row: dict[str, Any] | None, metric: Metric) -> str:
     if row is None:
         return ""
-    figure = mean_and_std(row[quantity.mean_column], row[quantity.std_column])
+    figure = mean_and_std(row[metric.columns["mean"]], row[metric.columns["std"]])
     return figure if row["status"] == "ok" else f"{figure} [{row['status']}]".strip()
 
 
-def wide_table(summary: list[dict[str, Any]], name: str) -> Table:
-    quantity, precisions = QUANTITIES[name], ordered_precisions(summary)
+def table_title(metric: Metric) -> str:
+    return f"{metric.title} in {metric.unit}, mean (std){'' if metric.is_per_sample else ' of the processes'}"
+
+
+def wide_table(summary: list[dict[str, Any]], metric: Metric) -> Table:
+    precisions = ordered_precisions(summary)
     rows = []
     for names, cells in grouped(summary).items():
         first = next(iter(cells.values()))
-        figures = [cell_text(cells.get(precision), quantity) for precision in precisions]
+        figures = [cell_text(cells.get(precision), metric) for precision in precisions]
         rows.append([*names, *figures, first["hardware"] or "", first["runtime"] or ""])
-    return Table(quantity.title, ["workload", "device", *precisions, "hardware", "runtime"], rows)
+    return Table(table_title(metric), ["workload", "device", *precisions, "hardware", "runtime"], rows)
 
 
 def speedup_table(summary: list[dict[str, Any]]) -> Table:
@@ -95,11 +87,12 @@ def speedup_table(summary: list[dict[str, Any]]) -> Table:
 
 def write_tables(run: Run) -> None:
     summary = summarize(run)
-    write_csv(
-        run.folder / SUMMARY_FILE,
-        SUMMARY_COLUMNS,
-        ([row[name] for name in SUMMARY_COLUMNS] for row in summary),
-    )
-    for name in QUANTITIES:
-        table = wide_table(summary, name)
-        write_csv(run.folder / TABLE_FILES[name], table.header, table.rows)
+    write_csv(run.folder / SUMMARY_FILE, SUMMARY_COLUMNS, (row.values() for row in summary))
+    for metric in TABLE_METRICS.values():
+        write_csv(run.folder / str(metric.table_file), *wide_table(summary, metric)[1:])
+
+
+def timing_tables(run: Run) -> list[Table]:
+    summary = summarize(run) if run.has_timings else []
+    tables = [*(wide_table(summary, metric) for metric in TABLE_METRICS.values()), speedup_table(summary)]
+    return [table for table in tables if table.rows]

@@ -13,6 +13,7 @@ from harness.metrics import END_TO_END, PROCESS_METRICS, SAMPLE_METRICS
 from harness.render.tables import Table, rounded
 from harness.render.text_tables import markdown_table, markdown_text
 from harness.store.layout import GATE_FILE, GATE_MARKDOWN_FILE, JUNIT_FILE
+from harness.store.record import read_json
 
 _XML_ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -70,6 +71,10 @@ def cell_remarks(cell: CellVerdict) -> list[str]:
     return [*map(check_text, cell.checks), *map(_figure_text, figures), *map(_lasting_text, lasting), *cell.details]
 
 
+def cell_facts(cell: CellVerdict) -> list[str]:
+    return [*(f"{change.metric} {change_text(change)}." for change in cell.changes), *cell_remarks(cell)]
+
+
 def _figure_text(figure: Change | Move) -> str:
     metric = PROCESS_METRICS[figure.metric]
     moved = f"from {rounded(figure.old)} to {rounded(figure.new)} {metric.unit} ({figure.new / figure.old - 1:+.0%})"
@@ -113,7 +118,7 @@ def junit(result: GateResult) -> str:
         case = ElementTree.SubElement(
             suite, "testcase", classname=cell.target, name=name, time=f"{cell.seconds or 0:.3f}"
         )
-        lines = [*(f"{change.metric} {change_text(change)}." for change in cell.changes), *cell_remarks(cell)]
+        lines = cell_facts(cell)
         tag = (
             "error"
             if cell.verdict in UNDECIDED
@@ -132,6 +137,10 @@ def write_outputs(result: GateResult, folder: Path) -> None:
     write_json(folder / GATE_FILE, msgspec.to_builtins(result))
     write_atomically(folder / GATE_MARKDOWN_FILE, markdown(result))
     write_atomically(folder / JUNIT_FILE, junit(result))
+
+
+def stored_verdicts(folder: Path) -> GateResult | None:
+    return read_json(folder / GATE_FILE, GateResult) if (folder / GATE_FILE).exists() else None
 
 
 def append_step_summary(result: GateResult) -> None:

@@ -1,14 +1,15 @@
 """What the workspace's other stored runs add to a report: history, and accuracy for the same models."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UsageError
 from harness.store.csv_log import read_rows
-from harness.store.layout import ACCURACY_FILE, RECORD_FILE, SUMMARY_FILE
+from harness.store.fingerprint import SETTINGS, Fingerprint
+from harness.store.layout import ACCURACY_FILE, SUMMARY_FILE
 from harness.store.record import CellKey, CellRecord
-from harness.store.run import Run
+from harness.store.run import Run, stored_runs
 
 
 class Past(NamedTuple):
@@ -20,48 +21,33 @@ class Past(NamedTuple):
 
 class Archive:
     def __init__(self, results_dir: Path, given: Iterable[Run]) -> None:
-        runs = {run.record.id: run for run in given}
-        known = {run.folder for run in runs.values()}
-        self.unreadable: list[str] = []
-        for path in results_dir.resolve().glob(f"*/{RECORD_FILE}"):
-            if path.parent not in known and not path.parent.is_symlink():
-                try:
-                    run = Run(path.parent)
-                    runs.setdefault(run.record.id, run)
-                except UsageError as error:
-                    self.unreadable.append(str(error))
+        stored, self.unreadable = stored_runs(results_dir)
+        runs = {run.record.id: run for run in (*stored, *given)}
         self.runs = sorted(runs.values(), key=lambda run: run.record.started)
 
     def newest_timings_of(self, answered: Run) -> Run | None:
         """The latest `harness run` of a model that this run evaluated."""
-        wanted = {(cell.key, cell.variant_sha256) for cell in answered.record.cells}
-        timed = (run for run in reversed(self.runs) if run.has_timings)
-        return next((run for run in timed if wanted & {(c.key, c.variant_sha256) for c in run.record.cells}), None)
+        return next((run for run in reversed(self.runs) if run.has_timings and _same_answers(run, answered)), None)
 
     def history(self, shown: Run) -> dict[CellKey, list[Past]]:
-        """Each cell's sound means on the same kind of device and the same inputs, oldest first."""
-        wanted = {cell.key: _conditions(shown, cell) for cell in shown.record.cells}
+        """Each cell's sound means in the runs that it is comparable with, oldest first."""
         found: dict[CellKey, list[Past]] = {}
         for run in (run for run in self.runs if run.record.kind == "run"):
-            alike = {cell.key for cell in run.record.cells if wanted.get(cell.key) == _conditions(run, cell)}
+            alike = _matching(run, shown, Fingerprint.unlike)
             git = run.record.git
             commit = git.commit[:8] + "+" * git.dirty if git else ""
             for key, row in self._rows(run.folder / SUMMARY_FILE) if alike else ():
                 if key in alike and row.get("status") == "ok":
-                    found.setdefault(key, []).append(
-                        Past(run.record.started, run.record.id, commit, float(row["mean_ms"]))
-                    )
+                    past = Past(run.record.started, run.record.id, commit, float(row["mean_ms"]))
+                    found.setdefault(key, []).append(past)
         return found
 
     def accuracy(self, shown: Run) -> dict[CellKey, dict[str, str]]:
         """For each cell, the newest evaluation of the very same model, by the pipeline's own answer."""
-        wanted = {(cell.key, cell.variant_sha256, cell.decode) for cell in shown.record.cells}
         found: dict[CellKey, dict[str, str]] = {}
         evaluated_on: dict[tuple[str, str], str] = {}
         for run in (run for run in reversed(self.runs) if run.record.kind == "evaluate"):
-            same = {
-                cell.key: cell for cell in run.record.cells if (cell.key, cell.variant_sha256, cell.decode) in wanted
-            }
+            same = _same_answers(run, shown)
             for key, row in self._rows(run.folder / ACCURACY_FILE) if same else ():
                 # Precisions can be set against each other only on one set of images.
                 if key in same and evaluated_on.setdefault(key[:2], same[key].inputs_sha256) == same[key].inputs_sha256:
@@ -76,6 +62,13 @@ class Archive:
             return []
 
 
-def _conditions(run: Run, cell: CellRecord) -> object:
-    target = run.record.targets.get(cell.target)
-    return target and target.identity(), cell.inputs_sha256, cell.planned is None
+def _matching(
+    run: Run, shown: Run, differ: Callable[[Fingerprint, Fingerprint], list[str]]
+) -> dict[CellKey, CellRecord]:
+    wanted = {cell.key: shown.fingerprint(cell) for cell in shown.record.cells}
+    shared = (cell for cell in run.record.cells if cell.key in wanted)
+    return {cell.key: cell for cell in shared if not differ(run.fingerprint(cell), wanted[cell.key])}
+
+
+def _same_answers(run: Run, shown: Run) -> dict[CellKey, CellRecord]:
+    return _matching(run, shown, lambda old, new: old.differences(new, ("device", "model", *SETTINGS)))

@@ -1,29 +1,50 @@
-"""When the two sides of a gate or a comparison may be set against each other."""
+"""What makes two measurements comparable. Resume, merge, compare, history and the gate all ask here."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from harness.analysis.verdicts import CellVerdict
-from harness.store.record import CellKey
-from harness.workspace.workload import PIPELINES
+from harness.store.record import CellRecord, TargetRecord
+
+# Figures that differ in these measure different things.
+CONDITIONS = ("device", "inputs", "pipeline", "detection operator", "duration")
+# So do stored runs that differ in these. To a gate they are part of the change, since each side has its own.
+SETTINGS = ("decoding", "execution")
+# A difference in these is what a comparison is made to show. One run or one table must not mix them either.
+SUBJECT = ("model", "runtime", "libraries")
 
 
-class Allowed(NamedTuple):
-    """What the user has said may pass."""
+class Fingerprint(NamedTuple):
+    aspects: dict[str, str | None]  # in words. One that is None is unknown or has no effect, and differs from nothing
 
-    unlike: bool = False
-    removed: bool = False
-    new: bool = False
+    @classmethod
+    def of(cls, cell: CellRecord | None, target: TargetRecord | None) -> "Fingerprint":
+        aspects: dict[str, str | None] = dict.fromkeys((*CONDITIONS, *SETTINGS, *SUBJECT))
+        if target:
+            names = dict.fromkeys(target.device.get(key) for key in ("hardware", "soc", "core_type"))
+            device = ", ".join(filter(None, [*names, target.device.get("emulated") and "emulated"]))
+            aspects |= {"device": device, "runtime": target.runtime_name}
+            aspects["libraries"] = "numpy {numpy}, Pillow {pillow}".format_map(target.runtime)
+        if cell:
+            aspects["inputs"] = f"{cell.input_count} ({cell.inputs_sha256[:10]})"
+            aspects |= {"pipeline": cell.pipeline, "model": cell.variant_sha256[:10]}
+            aspects["duration"] = "sustained" if cell.planned is None else "short"
+            aspects["decoding"] = cell.decode if cell.inputs == "image" else None
+            if cell.execution:
+                aspects["execution"] = ", ".join(f"{key} = {value}".lower() for key, value in cell.execution.items())
+            if cell.pipeline == "tensor" and cell.has_detection_operator is not None:
+                aspects["detection operator"] = "in the graph" if cell.has_detection_operator else "none"
+        return cls(aspects)
 
+    def differences(self, new: "Fingerprint", aspects: Iterable[str] = (*CONDITIONS, *SETTINGS, *SUBJECT)) -> list[str]:
+        pairs = ((name, self.aspects[name], new.aspects[name]) for name in aspects)
+        return [f"{name}: {before} -> {after}" for name, before, after in pairs if before and after and before != after]
 
-def gone(key: CellKey, allowed: Allowed) -> CellVerdict:
-    details = [] if allowed.removed else ["Only the baseline has it. If that is meant, pass --allow-removed."]
-    return CellVerdict(**key._asdict(), verdict="removed" if allowed.removed else "vanished", details=details)
+    def unlike(self, new: "Fingerprint", aspects: Iterable[str] = (*CONDITIONS, *SETTINGS)) -> list[str]:
+        """Why the two cannot be compared, if they cannot.
 
-
-def do_unlike_work(old_pipeline: str, new_pipeline: str) -> bool:
-    """Built-in pipelines each give another kind of answer. Moving to or from one's own code is a change to gate.
-
-    `tensor` is what a model falls to when nothing fits it, so there post-processing may have been lost unnoticed.
-    """
-    are_built_in = old_pipeline in PIPELINES and new_pipeline in PIPELINES
-    return old_pipeline != new_pipeline and (are_built_in or new_pipeline == "tensor")
+        Moving to or from one's own pipeline is a change like any other. Moving to `tensor` is not: a model
+        falls back to it when nothing else fits, so its post-processing may have been lost unnoticed.
+        """
+        pipelines = [(each.aspects["pipeline"] or "").lower() for each in (self, new)]
+        is_own_code = any(name.endswith(".py") for name in pipelines) and pipelines[1] != "tensor"
+        return self.differences(new, [name for name in aspects if not (name == "pipeline" and is_own_code)])

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,6 +10,8 @@ from harness.errors import UsageError
 from harness.store.layout import RECORD_FILE
 
 FORMAT_VERSION = 1
+
+Stored = TypeVar("Stored")
 
 
 class CellKey(NamedTuple):
@@ -50,6 +52,8 @@ class CellRecord(msgspec.Struct, kw_only=True):
     inputs_sha256: str
     variant_sha256: str
     models: dict[str, ModelRecord]
+    execution: dict[str, Any] | None = None  # None where the run does not tell
+    has_detection_operator: bool | None = None
     about: str = ""
     untrained: bool = False
     assumed_scaling: bool = False
@@ -76,10 +80,6 @@ class TargetRecord(msgspec.Struct):
     @property
     def runtime_name(self) -> str:
         return f"{self.runtime['package']} {self.runtime['version']}"
-
-    def identity(self) -> dict[str, Any]:
-        """What makes two targets the same kind of device."""
-        return {key: self.device.get(key) for key in ("hardware", "soc", "core_type", "emulated")}
 
 
 class GitRecord(msgspec.Struct):
@@ -112,13 +112,16 @@ class _Versioned(msgspec.Struct):
 
 
 def read_record(folder: Path) -> RunRecord:
-    path = folder / RECORD_FILE
+    if not (folder / RECORD_FILE).is_file():
+        raise UsageError(f"{folder} is not a run: it has no {RECORD_FILE}. Name a folder under results/.")
+    return read_json(folder / RECORD_FILE, RunRecord)
+
+
+def read_json(path: Path, kind: type[Stored]) -> Stored:
     try:
         content = json.loads(path.read_bytes())
         if (version := msgspec.convert(content, _Versioned).format_version) > FORMAT_VERSION:
-            raise UsageError(f"{folder} is in format {version}, from a newer harness. Upgrade to read it.")
-        return msgspec.convert(content, RunRecord)
-    except OSError:
-        raise UsageError(f"{folder} is not a run: it has no {RECORD_FILE}. Name a folder under results/.") from None
-    except (msgspec.ValidationError, ValueError, RecursionError) as error:
+            raise UsageError(f"{path.parent} is in format {version}, from a newer harness. Upgrade to read it.")
+        return msgspec.convert(content, kind)
+    except (msgspec.ValidationError, ValueError, RecursionError, OSError) as error:
         raise UsageError(f"{path} is damaged: {error}. Restore it, or measure again.") from None

@@ -1,11 +1,12 @@
 """A stored run: its record and its samples."""
 
-import contextlib
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.files import Folder
 from harness.store.csv_log import read_chunks
+from harness.store.fingerprint import Fingerprint
 from harness.store.layout import RECORD_FILE, SAMPLES_FILE
 from harness.store.record import CellKey, CellRecord, RunRecord, read_record
 from harness.store.samples import SAMPLE_COLUMNS, Samples
@@ -36,6 +37,14 @@ class Run:
     def has_timings(self) -> bool:
         return self.record.kind not in ("evaluate", "predict") and bool(self.record.cells)
 
+    def require_timings(self) -> "Run":
+        if not self.has_timings:
+            raise UsageError(f"{self.folder} holds no timings of `harness run`. Name a run that does.")
+        return self
+
+    def fingerprint(self, cell: CellRecord) -> Fingerprint:
+        return Fingerprint.of(cell, self.record.targets.get(cell.target))
+
     def samples_of(self, cell: CellRecord) -> Samples:
         return self.samples.get(cell.key) or Samples()
 
@@ -57,21 +66,24 @@ class Run:
         return was_planned and all(self.status(cell) == "ok" for cell in self.record.cells)
 
 
-def find_run(name: str | Path, results_dir: Path) -> Path:
+def find_run(name: Folder, results_dir: Path) -> Path:
     """A folder, its run.json, or the name of one under results/."""
     for folder in (Path(name), Path(name).parent if Path(name).name == RECORD_FILE else results_dir / name):
         if (folder / RECORD_FILE).is_file():
             return folder.resolve()
     if str(name) == LATEST:  # the folder that the link led to was removed, or the file system has no links
-        if stored := _stored_runs(results_dir):
+        if stored := [run for run in stored_runs(results_dir)[0] if run.record.can_be_latest]:
             return max(stored, key=lambda run: run.record.started).folder.resolve()
         raise UsageError(f"There is no run in {results_dir} yet. Make one with `harness run`, or name a run's folder.")
     raise UsageError(f"{name} is not a run: it has no {RECORD_FILE}. Name a folder under results/.")
 
 
-def _stored_runs(results_dir: Path) -> list[Run]:
-    runs = []
-    for path in results_dir.glob(f"*/{RECORD_FILE}"):
-        with contextlib.suppress(UsageError):
-            runs.append(Run(path.parent))
-    return [run for run in runs if run.record.can_be_latest]
+def stored_runs(results_dir: Path) -> tuple[list[Run], list[str]]:
+    """Those that open, and why the others do not."""
+    runs, errors = [], []
+    for path in results_dir.resolve().glob(f"*/{RECORD_FILE}"):
+        try:
+            runs += [] if path.parent.is_symlink() else [Run(path.parent)]
+        except UsageError as error:
+            errors.append(str(error))
+    return runs, errors

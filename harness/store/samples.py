@@ -8,10 +8,9 @@ from sys import intern
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness.agent.frames import Message
-from harness.agent.job import Source, is_invoke_stage
+from harness.agent.job import is_invoke_stage
+from harness.agent.protocol import Block
 from harness.store.csv_log import TEXT_COLUMNS
 
 SAMPLE_COLUMNS = ("process", "input", "total_ms", "invoke_ms", "spoiled")
@@ -32,10 +31,10 @@ def sample_row(stages_ns: dict[str, int], counts: dict[str, float] | None = None
     return row
 
 
-def block_rows(block: Message, process: int, sources: Sequence[Source]) -> list[dict[str, Any]]:
-    shared = {"process": process, "spoiled": block["spoiled"]}
+def block_rows(block: Block, process: int, input_names: Sequence[str]) -> list[dict[str, Any]]:
+    shared = {"process": process, "spoiled": block["conditions"]["spoiled"]}
     return [
-        shared | {"input": sources[sample["source"]]["name"]} | sample_row(sample["stages_ns"], sample["counts"])
+        shared | {"input": input_names[sample["source"]]} | sample_row(sample["stages_ns"], sample["counts"])
         for sample in block["samples"]
     ]
 
@@ -65,10 +64,10 @@ class Samples:
         for numbers in self._numbers.values():
             numbers.extend([math.nan] * (len(self.inputs) - len(numbers)))
 
-    def every(self, column: str) -> NDArray[np.float64]:
+    def every(self, column: str) -> np.ndarray:
         return np.array(self._numbers.get(column, ()), np.float64)
 
-    def sound(self, column: str) -> NDArray[np.float64]:
+    def sound(self, column: str) -> np.ndarray:
         values = self.every(column)
         return values if self.sound_count == len(self.inputs) else values[[not reason for reason in self.spoiled]]
 

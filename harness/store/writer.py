@@ -10,28 +10,20 @@ import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import msgspec
 
 import harness
-from harness.agent.frames import Message
-from harness.agent.job import Source
+from harness.agent.protocol import Block, Conditions, ProcessFacts
 from harness.errors import UsageError
-from harness.files import write_json
-from harness.render.tables import write_tables
+from harness.files import Folder, write_json
 from harness.store.csv_log import CsvLog
 from harness.store.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE, RECORD_FILE, SAMPLES_FILE, reserved_names
 from harness.store.record import CellRecord, GitRecord, ProcessRecord, RunRecord
 from harness.store.run import LATEST, Run
 from harness.store.samples import SAMPLE_COLUMNS, Samples, block_rows
 from harness.workspace.folder import Workspace
-
-_CONDITIONS = (
-    *("temperature_c", "clock_mhz", "throttle_flags", "cpu_share", "probe_ratio", "spoiled"),
-    *("wall_s", "cpu_s", "minor_faults", "major_faults"),
-)
-_TABLES_EVERY_S = 5.0
 
 
 class RunInterrupted(KeyboardInterrupt):
@@ -46,22 +38,18 @@ class RunWriter:
         self.lock = threading.RLock()
         self._samples = CsvLog(run.folder / SAMPLES_FILE, SAMPLE_COLUMNS)
         self._memory = CsvLog(run.folder / MEMORY_SERIES_FILE, ("process", "time_s", "rss_mb"))
-        self._conditions = CsvLog(run.folder / CONDITIONS_FILE, ("process", "time_s", "samples", *_CONDITIONS))
+        self._conditions = CsvLog(
+            run.folder / CONDITIONS_FILE, ("process", "time_s", "samples", *Conditions.__annotations__)
+        )
         self._start_s = datetime.fromisoformat(run.record.started).timestamp()
-        self._tables_due_s = time.monotonic() + _TABLES_EVERY_S
 
     @classmethod
     def create(
-        cls,
-        workspace: Workspace,
-        out: Path | None,
-        kind: str,
-        settings: dict[str, Any],
-        cells: Sequence[CellRecord] = (),
-    ) -> "RunWriter":
+        cls, workspace: Workspace, out: Folder | None, kind: str, settings: object, cells: Sequence[CellRecord] = ()
+    ) -> Self:
         now = datetime.now(UTC)
         run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-        folder = out.absolute() if out else workspace.results_dir / run_id
+        folder = Path(out).absolute() if out else workspace.results_dir / run_id
         if taken := [name for name in reserved_names(kind) if os.path.lexists(folder / name)]:
             raise UsageError(f"{out} already holds {taken[0]}, which would be changed. Name a new folder as --out.")
         try:
@@ -74,7 +62,7 @@ class RunWriter:
             kind=kind,
             started=now.isoformat(timespec="microseconds"),
             git=_git_state(workspace.root),
-            settings=settings,
+            settings=msgspec.to_builtins(settings),
             cells=list(cells),
         )
         writer = cls(Run(folder, record))
@@ -84,7 +72,7 @@ class RunWriter:
         return writer
 
     @classmethod
-    def reopen(cls, folder: Path) -> "RunWriter":
+    def reopen(cls, folder: Path) -> Self:
         with _exclusive(folder):
             return cls(Run(folder))
 
@@ -102,37 +90,35 @@ class RunWriter:
                 self.record.state = self.record.state.replace("running", "interrupted")
                 self.record.ended = datetime.now(UTC).isoformat(timespec="microseconds")
                 self.record.notes = list(dict.fromkeys(self.record.notes + notes))
-                self._tables_due_s = 0
                 self.save()
 
     def save(self) -> None:
         with self.lock:
             write_json(self.run.folder / RECORD_FILE, msgspec.to_builtins(self.record))
-            if self.run.has_timings and time.monotonic() >= self._tables_due_s:
-                if not (self.run.folder / SAMPLES_FILE).exists():
-                    self._samples.append(self.record.cells[0].key, [])
-                write_tables(self.run)
-                self._tables_due_s = time.monotonic() + _TABLES_EVERY_S
+            if self.run.has_timings and not (self.run.folder / SAMPLES_FILE).exists():
+                self._samples.append(self.record.cells[0].key, [])
 
     def sound_count(self, cell: CellRecord) -> int:
         with self.lock:
             return self.run.samples_of(cell).sound_count
 
-    def add_process(self, cell: CellRecord, facts: Message) -> None:
+    def add_process(self, cell: CellRecord, facts: ProcessFacts) -> None:
         with self.lock:
-            cell.processes.append(msgspec.convert(facts | {"number": len(cell.processes) + 1}, ProcessRecord))
+            cell.processes.append(msgspec.convert({**facts, "number": len(cell.processes) + 1}, ProcessRecord))
             self.save()
 
-    def add_block(self, cell: CellRecord, block: Message, sources: Sequence[Source]) -> None:
+    def add_block(self, cell: CellRecord, block: Block, input_names: Sequence[str]) -> None:
         process, now_s = cell.processes[-1], time.time() - self._start_s
-        rows = block_rows(block, process.number, sources)
+        rows = block_rows(block, process.number, input_names)
         memory = [
             {"process": process.number, "time_s": now_s - ago_s, "rss_mb": mb} for ago_s, mb in block["memory_series"]
         ]
-        conditions = {"process": process.number, "time_s": now_s, "samples": len(rows)}
-        conditions |= {name: block[name] for name in _CONDITIONS}
+        usage = block["state"]["usage"]
+        conditions = {"process": process.number, "time_s": now_s, "samples": len(rows), **block["conditions"]}
+        conditions |= {"wall_s": usage["wall_ns"] / 1e9, "cpu_s": usage["cpu_ns"] / 1e9}
+        conditions |= {"minor_faults": usage["minor_faults"], "major_faults": usage["major_faults"]}
         with self.lock:
-            process.peak_rss_mb = block["peak_rss_mb"]
+            process.peak_rss_mb = block["state"]["peak_rss_mb"]
             samples = self.run.samples.setdefault(cell.key, Samples())
             self._samples.append(cell.key, rows)
             samples.add_rows(rows)

@@ -10,7 +10,7 @@ import tomlkit
 
 from harness.errors import UsageError
 from harness.training.networks.anchors import BOX_SCALES
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 from harness.training.store import write_file
 
 SAMPLE_PREFIX = "sample_"
@@ -20,7 +20,7 @@ NMS_IOU = 0.45
 @dataclass(frozen=True)
 class Exported:
     content: bytes
-    input: InputSpec
+    input: InputFormat
     anchors: np.ndarray | None = None  # of a detector
     background: bool = False  # whether a detector's first score is no class
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from harness.training.device import best_device, place
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 from harness.training.progress import Report, with_progress
 from harness.training.samples import Sample
 from harness.training.store import fingerprint, stored_path, write_file
@@ -22,7 +22,7 @@ BATCH_SIZE = 4  # larger batches fall out of a CPU's cache
 class Features:
     """With nothing frozen, the features are the network's input, and nothing is stored."""
 
-    def __init__(self, frozen: nn.Sequential, input_spec: InputSpec) -> None:
+    def __init__(self, frozen: nn.Sequential, input_spec: InputFormat) -> None:
         self.is_stored = len(frozen) > 0
         self._frozen = frozen
         self._input = input_spec

@@ -7,14 +7,14 @@ import torch
 
 from harness.training.features import Features
 from harness.training.loop import Schedule
-from harness.training.networks.backbones import Backbone, Source, load_backbone
+from harness.training.networks.backbones import Backbone, BackboneSource, load_backbone
 
 WEIGHT_DECAY = 0.01
 
 
 @dataclass(frozen=True)
 class Recipe:
-    source: Source
+    source: BackboneSource
     epochs: int
     tuned_stages: int | None = None  # counted from the backbone's end; None is all of them
     views: int = 4  # of each image, where features are stored

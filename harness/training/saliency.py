@@ -9,8 +9,8 @@ from typing import Any
 from harness.agent.pipelines.fusion import size_cluster
 from harness.datasets.inputs import file_inputs
 from harness.errors import UsageError
-from harness.plan.local_run import rehearse
-from harness.plan.variants import build_variant, load_models, require_scaling
+from harness.plan.local_run import run_locally
+from harness.plan.variants import build_variant, load_models
 from harness.training.draft import Draft, Exported
 from harness.training.progress import Report, with_progress
 from harness.training.samples import Sample
@@ -24,11 +24,11 @@ class Saliency:
     def __init__(self, workload_path: Path) -> None:
         """Of a workload with several precisions, fp32 is used, or else the first."""
         workload = read_workload(workload_path, str(workload_path))
-        precision = "fp32" if "fp32" in workload.variants else next(iter(workload.variants))
+        precision = "fp32" if "fp32" in workload.precisions else next(iter(workload.precisions))
         self._variant = build_variant(workload, precision, load_models(workload, precision), file_inputs("image", []))
-        if self._variant.job["pipeline"] not in ("detect", "polarity"):
+        if self._variant.pipeline not in ("detect", "polarity"):
             raise UsageError(f"{workload_path} holds no detector. Name a `detect` or `polarity` workload.")
-        require_scaling(self._variant, "Cropping")
+        self._variant.require_scaling("Cropping")
         self._found: dict[str, list[dict[str, Any]]] = {}
 
     @classmethod
@@ -50,7 +50,7 @@ class Saliency:
         new = list({sample.digest: sample.path for sample in samples if sample.digest not in self._found}.items())
         for start in with_progress(range(0, len(new), IMAGES_A_LOAD), "finding boxes", report):
             chunk = new[start : start + IMAGES_A_LOAD]
-            answers = rehearse(
+            answers = run_locally(
                 self._variant.with_inputs(file_inputs("image", [(str(path), path) for _, path in chunk]))
             )
             self._found |= {digest: answer["boxes"] for (digest, _), answer in zip(chunk, answers, strict=True)}

@@ -17,7 +17,7 @@ from harness.training.device import best_device
 from harness.training.draft import Draft, Exported, refuse_to_replace
 from harness.training.export import export_tflite
 from harness.training.networks.classifier import with_probabilities
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 from harness.training.plan import Plan
 from harness.training.progress import Report, prefixed
 from harness.training.saliency import Saliency
@@ -144,7 +144,7 @@ def _about(plan: Plan) -> str:
     return f"Trained on {', '.join(path.absolute().name for path in sources if path)}."
 
 
-def _export(module: nn.Module, input_spec: InputSpec, samples: Sequence[Sample], report: Report) -> Exported:
+def _export(module: nn.Module, input_spec: InputFormat, samples: Sequence[Sample], report: Report) -> Exported:
     path = stored_path("exports", fingerprint(module), input_spec)
     if not path.exists():
         report("exporting, and checking against PyTorch")

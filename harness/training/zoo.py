@@ -11,9 +11,9 @@ from harness.errors import UsageError
 from harness.training.catalog import DEFAULT_BACKBONE, POLARITY, ROLES, SSD
 from harness.training.draft import Draft, Exported, refuse_to_replace
 from harness.training.export import export_tflite
-from harness.training.networks.backbones import Source, load_backbone, settle_random_weights
+from harness.training.networks.backbones import BackboneSource, load_backbone, settle_random_weights
 from harness.training.networks.classifier import build_classifier, with_probabilities
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 from harness.training.networks.ssd import SSD_SIDE_PX, build_detector
 from harness.training.progress import Report
 from harness.training.scenes import CLASSES, draw_scenes
@@ -26,7 +26,7 @@ def workload_name(network_name: str) -> str:
     return network_name.removeprefix("timm/")
 
 
-def export_workload(source: Source, out: Path, report: Report, *, force: bool = False) -> Path:
+def export_workload(source: BackboneSource, out: Path, report: Report, *, force: bool = False) -> Path:
     name = workload_name(source.name)
     if not force:
         stems = [name, *(f"{name}_{role}" for role in ROLES)]
@@ -62,13 +62,13 @@ def export_workload(source: Source, out: Path, report: Report, *, force: bool = 
     return draft.save(out)
 
 
-def _detector(source: Source, columns: int) -> Exported:
+def _detector(source: BackboneSource, columns: int) -> Exported:
     detector = build_detector(load_backbone(replace(source, side_px=source.side_px or SSD_SIDE_PX)), columns)
     exported = _export(detector, detector.input, source)
     return replace(exported, anchors=detector.learner.anchors.numpy(), background=columns > 1)
 
 
-def _export(module: nn.Module, input_spec: InputSpec, source: Source) -> Exported:
+def _export(module: nn.Module, input_spec: InputFormat, source: BackboneSource) -> Exported:
     batch = input_spec.batch(scene.image for scene in draw_scenes(4, seed=0))
     try:
         if not source.pretrained:

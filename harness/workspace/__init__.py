@@ -1,1 +1,1 @@
-"""The files that users write, in; validated and frozen objects, out."""
+"""Reads the settings files that users write, into validated and frozen objects."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.datasets.input_files import printable
 from harness.errors import UsageError
-from harness.workspace.limits import Limits, read_workload_limits
+from harness.files import printable
+from harness.workspace.limits import Limits, LimitTable, read_workload_limits
 from harness.workspace.reading import normal_key, read_toml, suggest
 from harness.workspace.target import LOCAL, Target, read_target, target_from_url
 from harness.workspace.workload import Workload, read_workload
@@ -50,14 +50,13 @@ class Workspace:
                 raise UsageError(f"There is no models/{name}.toml. {suggest(name, files)}")
         return [read_workload(files[name], self.shown(files[name])) for name in dict.fromkeys(names or files)]
 
-    def limits(self, target: str, workload: str, precision: str) -> Limits:
-        """A cell's [gate] settings, from whichever of its two files are here. The models need not be."""
-        limits = self.targets([target])[0].limits if target in self.target_files() else Limits()
-        if path := self.workload_files().get(workload):
-            table = {normal_key(key): value for key, value in read_toml(path, self.shown(path)).items()}
-            own = read_workload_limits(table.get("gate", {}), self.shown(path))
-            limits = limits.overridden_by(own.for_cell(target, precision))
-        return limits
+    def limits(self, target: str, workload: str, precision: str, of_options: LimitTable) -> Limits:
+        """For a stored cell, from whichever of its two files are here. The models need not be."""
+        path = self.workload_files().get(workload)
+        table = {normal_key(key): value for key, value in read_toml(path, self.shown(path)).items()} if path else {}
+        of_target = self.targets([target])[0].gate if target in self.target_files() else {}
+        own = read_workload_limits(table.get("gate", {}), self.shown(path) if path else "")
+        return own.for_cell(target, precision, of_target, of_options)
 
     def shown(self, path: Path) -> str:
         return str(path.relative_to(self.root) if self.root == Path.cwd() else path)

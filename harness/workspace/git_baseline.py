@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
-from harness.datasets.input_files import printable
 from harness.errors import UsageError
+from harness.files import printable
 from harness.workspace.folder import Workspace, is_settings_file
 from harness.workspace.workload import ModelFile, Workload, read_workload
 
@@ -31,7 +30,7 @@ class GitBaseline:
         self.commit = found.decode().strip()
 
     def names(self, folder: str) -> list[str]:
-        """Of the targets or workloads."""
+        """The names of the targets or workloads at the ref."""
         return list(self._settings_files(folder))
 
     def workload(self, name: str) -> Workload:
@@ -40,16 +39,12 @@ class GitBaseline:
 
     def bare_workload(self, workload: Workload) -> Workload:
         """The same model files, as they were."""
-        variants = {
-            precision: {
-                role: ModelFile(
-                    self._copy(file.path.parent.resolve() / file.path.name), f"{file.shown_as} at {self._ref}"
-                )
-                for role, file in files.items()
-            }
-            for precision, files in workload.variants.items()
-        }
-        return replace(workload, variants=variants)
+
+        def old(file: ModelFile) -> ModelFile:
+            return ModelFile(self._copy(file.path.parent.resolve() / file.path.name), f"{file.shown_as} at {self._ref}")
+
+        precisions = {name: {role: old(files[role]) for role in files} for name, files in workload.precisions.items()}
+        return workload.changed(precisions=precisions)
 
     def _settings_files(self, folder: str) -> dict[str, Path]:
         inside = (self._root / folder).resolve()

@@ -1,95 +1,56 @@
-"""The [gate] tables of workloads and targets."""
+"""The [gate] tables of workloads and targets, and which of them counts for a cell."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from harness.metrics import METRICS
 from harness.workspace.quantities import parse_duration_s, parse_share, parse_threshold
-from harness.workspace.reading import Positive, Table, convert
+from harness.workspace.reading import Positive, convert_value, known_keys
+
+LimitTable = dict[str, float]  # one [gate] table, with its budget's keys among the others
+
+_DEFAULTS = {"threshold": 0.05, "time_budget": 60.0}
+THRESHOLD_KEYS = {name: metric.threshold_key for name, metric in METRICS.items() if metric.threshold_key}
+_BUDGET_KEYS = [key for each in METRICS.values() for name, key in each.columns.items() if name not in ("std", "min")]
+PARSERS = dict.fromkeys(THRESHOLD_KEYS.values(), parse_threshold)
+PARSERS |= {"time_budget": parse_duration_s, "min_accuracy": parse_share, "min_agreement": parse_share}
 
 
-class _Budget(Table, frozen=True):
-    """Each key is a column of summary.csv."""
-
-    mean_ms: Positive | None = None
-    median_ms: Positive | None = None
-    p90_ms: Positive | None = None
-    p99_ms: Positive | None = None
-    max_ms: Positive | None = None
-    invoke_mean_ms: Positive | None = None
-    invoke_median_ms: Positive | None = None
-    load_ms: Positive | None = None
-    first_ms: Positive | None = None
-    peak_rss_mb: Positive | None = None
-    model_rss_mb: Positive | None = None
-
-
-class _Limits(Table, frozen=True):
-    threshold: str | float | None = None
-    memory_threshold: str | float | None = None
-    load_threshold: str | float | None = None
-    time_budget: str | float | None = None
-    min_accuracy: str | float | None = None
-    min_agreement: str | float | None = None
-    budget: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
-
-
-class _WorkloadLimits(_Limits, frozen=True):
-    target: dict[str, Any] = {}  # noqa: RUF012
-    precision: dict[str, Any] = {}  # noqa: RUF012
-
-
-@dataclass(frozen=True)
-class Limits:
-    threshold: float | None = None
-    memory_threshold: float | None = None
-    load_threshold: float | None = None
-    time_budget_s: float | None = None
+class Limits(NamedTuple):
+    thresholds: dict[str, float]  # for each metric that is judged
+    budget: dict[str, float]  # by column of summary.csv
+    time_budget_s: float
     min_accuracy: float | None = None
     min_agreement: float | None = None
-    budget: dict[str, float] = field(default_factory=dict)
-
-    def overridden_by(self, other: "Limits") -> "Limits":
-        values = {each.name: getattr(other, each.name) for each in fields(self)}
-        merged = vars(self) | {name: value for name, value in values.items() if value is not None}
-        return replace(Limits(**merged), budget=self.budget | other.budget)
 
 
-@dataclass(frozen=True)
-class WorkloadLimits:
-    general: Limits = Limits()
-    by_target: dict[str, Limits] = field(default_factory=dict)
-    by_precision: dict[str, Limits] = field(default_factory=dict)
+class WorkloadLimits(NamedTuple):
+    general: LimitTable
+    by_target: dict[str, LimitTable]
+    by_precision: dict[str, LimitTable]
 
-    def for_cell(self, target: str, precision: str) -> Limits:
-        limits = self.general.overridden_by(self.by_precision.get(precision.lower(), Limits()))
-        return limits.overridden_by(self.by_target.get(target, Limits()))
+    def for_cell(self, target: str, precision: str, of_target: LimitTable, of_options: LimitTable) -> Limits:
+        """Each table overrides those before it."""
+        given = _DEFAULTS | of_target | self.general | self.by_precision.get(precision.lower(), {})
+        given |= self.by_target.get(target, {}) | of_options
+        thresholds = {name: given[key] for name, key in THRESHOLD_KEYS.items() if key in given}
+        budget = {key: given[key] for key in _BUDGET_KEYS if key in given}
+        return Limits(thresholds, budget, given["time_budget"], given.get("min_accuracy"), given.get("min_agreement"))
 
 
-def read_limits(data: object, where: str) -> Limits:
-    return _parsed(convert(data, _Limits, where), where)
+def read_limits(data: object, where: str) -> LimitTable:
+    given = known_keys(data, [*PARSERS, "budget"], where)
+    budget = known_keys(given.pop("budget", {}), _BUDGET_KEYS, f"{where} budget")
+    limits = {key: PARSERS[key](value, f"{where} {key}") for key, value in given.items() if value is not None}
+    return limits | {key: convert_value(value, Positive, key, f"{where} budget") for key, value in budget.items()}
 
 
 def read_workload_limits(data: object, file: str) -> WorkloadLimits:
-    table = convert(data, _WorkloadLimits, f"{file} [gate]")
-    return WorkloadLimits(
-        _parsed(table, f"{file} [gate]"),
-        {name: read_limits(each, f"{file} [gate.target.{name}]") for name, each in table.target.items()},
-        {name.lower(): read_limits(each, f"{file} [gate.precision.{name}]") for name, each in table.precision.items()},
-    )
+    where = f"{file} [gate]"
+    given = known_keys(data, [*PARSERS, "budget", "target", "precision"], where)
 
+    def sections(key: str) -> dict[str, LimitTable]:
+        tables = convert_value(given.pop(key, {}), dict[str, Any], key, where)
+        return {name: read_limits(table, f"{file} [gate.{key}.{name}]") for name, table in tables.items()}
 
-def _parsed(table: _Limits, where: str) -> Limits:
-    def parsed(key: str, parse: Any) -> float | None:
-        written = getattr(table, key)
-        return None if written is None else float(parse(written, f"{where} {key}"))
-
-    budget = convert(table.budget, _Budget, f"{where} budget")
-    return Limits(
-        threshold=parsed("threshold", parse_threshold),
-        memory_threshold=parsed("memory_threshold", parse_threshold),
-        load_threshold=parsed("load_threshold", parse_threshold),
-        time_budget_s=parsed("time_budget", parse_duration_s),
-        min_accuracy=parsed("min_accuracy", parse_share),
-        min_agreement=parsed("min_agreement", parse_share),
-        budget={key: getattr(budget, key) for key in budget.__struct_fields__ if getattr(budget, key)},
-    )
+    by_target, by_precision = sections("target"), {name.lower(): each for name, each in sections("precision").items()}
+    return WorkloadLimits(read_limits(given, where), by_target, by_precision)

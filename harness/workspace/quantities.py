@@ -52,3 +52,10 @@ def parse_shape(written: str) -> tuple[str | None, tuple[int, ...]]:
     if not all(part.isdecimal() and int(part) > 0 for part in parts):
         raise UsageError(f"--shape: {written!r} is not a shape. Write it as 1,224,224,3 or NAME=1,224,224,3.")
     return name or None, tuple(map(int, parts))
+
+
+def parse_numbers(words: list[str], where: str) -> list[float]:
+    try:
+        return list(map(float, words))
+    except ValueError:
+        raise UsageError(f"{where}: write one number, or one for each channel: 123.7,116.3,103.5") from None

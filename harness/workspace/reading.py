@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,17 +12,18 @@ import msgspec
 from harness.errors import UsageError
 
 MAX_TOML_MB = 1
+OPTIONS = "The options"  # where a setting stands that was not read from a file
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-class Table(msgspec.Struct, frozen=True, kw_only=True):
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """A TOML table with a fixed set of keys."""
 
 
-AnyTable = TypeVar("AnyTable", bound=Table)
+AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 def read_text(path: Path, limit_mb: int, shown_as: str | None = None) -> str:
@@ -43,7 +44,7 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{shown_as} is not valid TOML: {error}. "
-            'Write each setting once, as key = "text" or key = 1.5, with straight quotes and / in paths.'
+            'Write each setting once, as key = "text" or key = 1.5, with straight quotes, plain spaces, and / in paths.'
         ) from None
     except RecursionError:
         raise UsageError(f"{shown_as} is nested too deeply. Settings need three levels at most.") from None
@@ -53,29 +54,41 @@ def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def convert(data: object, kind: type[AnyTable], where: str, choices: Iterable[str] = ()) -> AnyTable:
-    """Keys are read in any letter case, and so are the values of the keys named in `choices`."""
+def known_keys(data: object, known: Collection[str], where: str) -> dict[str, Any]:
+    """A table's values by key. Keys are read in any letter case."""
     if not isinstance(data, dict):
         raise UsageError(f"{where} must be a table: a [heading] with its keys on the lines below.")
-    fields: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for written, value in data.items():
-        key = normal_key(written)
-        if key not in kind.__struct_fields__:
-            raise UsageError(f"{where}: unknown key `{written}`. {suggest(key, kind.__struct_fields__)}")
-        if key in fields:
+        if (key := normal_key(written)) not in known:
+            raise UsageError(f"{where}: unknown key `{written}`. {suggest(key, known)}")
+        if key in values:
             raise UsageError(f"{where}: `{key}` is given twice. Remove one.")
-        fields[key] = value.strip().lower() if key in choices and isinstance(value, str) else value
+        values[key] = value
+    return values
+
+
+def convert_value(value: object, kind: Any, key: str, where: str) -> Any:
+    """One of a fixed set of words is read in any letter case."""
+    words = re.findall("'(.+?)'", str(kind)) if "Literal" in str(kind) else []
     try:
-        return msgspec.convert(fields, kind, strict=False)
+        return msgspec.convert(value.strip().lower() if words and isinstance(value, str) else value, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        key = re.split(r"\W", place)[0]
-        if problem.startswith("Invalid enum"):
-            annotation = next(field.type for field in msgspec.structs.fields(kind) if field.name == key)
-            allowed = ", ".join(re.findall("'(.+?)'", str(annotation)))
-            problem = f"{fields[key]!r} is not one of {allowed}"
+        problem = str(error).partition(" - at `$")[0]
+        problem = f"{value!r} is not one of {', '.join(words)}" if problem.startswith("Invalid enum") else problem
         problem = problem.replace(" | null", "").replace("`str`", "text in quotes").replace("`object`", "a table")
         raise UsageError(f"{where}: wrong value for `{key}`. {problem}.") from None
+
+
+def convert(data: object, kind: type[AnySettings], where: str) -> AnySettings:
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    values = known_keys(data, types, where)
+    return kind(**{key: convert_value(value, types[key], key, where) for key, value in values.items()})
+
+
+def read_flag(value: object, key: str) -> bool:
+    """So that the text "false", as from an environment variable, is not true."""
+    return bool(convert_value(value, bool | None, key, OPTIONS))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

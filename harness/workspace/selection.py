@@ -1,24 +1,26 @@
 """What a command was asked to work on, and the workloads that come of it."""
 
+import os
 import re
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from harness.agent.job import SINGLE_ROLE
-from harness.datasets.input_files import printable
 from harness.errors import UsageError
+from harness.files import printable
 from harness.workspace.folder import Workspace
-from harness.workspace.quantities import parse_shape
-from harness.workspace.reading import Count, convert, suggest
+from harness.workspace.quantities import parse_numbers, parse_shape
+from harness.workspace.reading import OPTIONS, Count, Settings, convert, suggest
 from harness.workspace.workload import DERIVABLE, InputSettings, ModelFile, Workload, normal_precision
 
 _PRECISION_SUFFIX = r"[-_.](fp|float|f|u?int|quant|ptq|dynamic|weights)[-_\dx]*(dynamic|weights|ized)?$"
+_SAME_AS_KEYS = {"max_inputs", "decode", "signature", "classes"}  # options that stand for the key of that name
 
 
-class Selection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Selection(Settings, frozen=True):
     files: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -35,6 +37,19 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     std: tuple[float, ...] | None = None
 
 
+def read_selection(options: dict[str, Any]) -> Selection:
+    """From the command line or Python. One value stands for a list of one, and some lists may be text with commas."""
+    given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
+    given = {key: value for key, value in given.items() if value is not None}
+    for key in given.keys() & {"files", "targets", "models", "shapes", "precisions", "classes", "mean", "std"}:
+        is_list = isinstance(given[key], Iterable) and not isinstance(given[key], str)
+        items = list(map(str, given[key] if is_list else [given[key]]))
+        if key in ("precisions", "mean", "std") or (key == "classes" and not is_list):
+            items = [word.strip() for text in items for word in text.split(",") if word.strip()]
+        given[key] = parse_numbers(items, f"--{key}") if key in ("mean", "std") else items
+    return convert({key: value for key, value in given.items() if value != []}, Selection, OPTIONS)
+
+
 def select_workloads(workspace: Workspace, selection: Selection) -> list[Workload]:
     if selection.files and selection.models:
         raise UsageError("Name either .tflite files or --model, not both.")
@@ -48,39 +63,34 @@ def select_workloads(workspace: Workspace, selection: Selection) -> list[Workloa
             raise UsageError(f"--model takes a workload's name. Give the file without it: {name}")
     found = bare_workloads(selection.files) if selection.files else workspace.workloads(selection.models)
     workloads = [with_options(workload, selection) for workload in found]
-    offered = {precision for workload in workloads for precision in precisions_of(workload)}
+    offered = {precision for workload in workloads for precision in workload.selected}
     for precision in map(normal_precision, selection.precisions):
         if precision not in offered:
-            held = [precision for workload in found for precision in precisions_of(workload)]
+            held = [precision for workload in found for precision in workload.selected]
             cure = "Only an fp32 model can be quantized. " if precision in DERIVABLE else ""
             choices = dict.fromkeys([*held, *(DERIVABLE if "fp32" in held else ())])
             raise UsageError(f"--precisions: no workload has `{precision}`. {cure}{suggest(precision, choices)}")
-    return [workload for workload in workloads if precisions_of(workload)]
-
-
-def precisions_of(workload: Workload) -> tuple[str, ...]:
-    return workload.selected if workload.selected is not None else (*workload.variants, *workload.quantize)
+    return [workload for workload in workloads if workload.selected]
 
 
 def with_options(workload: Workload, selection: Selection) -> Workload:
     """The command line wins over the workload's file."""
-    keys = ("max_inputs", "decode", "signature", "classes")
-    changed = {key: value for key in keys if (value := getattr(selection, key)) is not None}
-    workload = replace(workload, settings=msgspec.structs.replace(workload.settings, **changed))
+    options = {key: value for key, value in msgspec.structs.asdict(selection).items() if value is not None}
+    workload = workload.changed(**{key: options[key] for key in options.keys() & _SAME_AS_KEYS})
     if selection.images:
         # The workload's labels belong to its own images, and so does its int8 calibration.
         same = workload.images is not None and workload.images.resolve() == Path(selection.images).resolve()
         calibration = workload.calibration or workload.images
         labels = workload.labels if same or workload.images is None else None
-        workload = replace(workload, images=Path(selection.images), labels=labels, calibration=calibration)
+        workload = workload.changed(images=Path(selection.images), labels=labels, calibration=calibration)
     if selection.inputs:
-        workload = replace(workload, inputs=Path(selection.inputs), images=None)
+        workload = workload.changed(inputs=Path(selection.inputs), images=None)
     if selection.labels:
-        workload = replace(workload, labels=Path(selection.labels))
+        workload = workload.changed(labels=Path(selection.labels))
     if selection.precisions:
-        available = (*workload.variants, *(DERIVABLE if "fp32" in workload.variants else ()))
+        available = (*workload.precisions, *(DERIVABLE if "fp32" in workload.precisions else ()))
         wanted = dict.fromkeys(map(normal_precision, selection.precisions))
-        workload = replace(workload, selected=tuple(each for each in wanted if each in available))
+        workload = workload.changed(selected=tuple(each for each in wanted if each in available))
     scaling = convert({"mean": selection.mean, "std": selection.std}, InputSettings, "--mean and --std")
     general = workload.input.overridden_by(scaling)
     named = {name: each.overridden_by(scaling) for name, each in workload.named_inputs.items()}
@@ -89,7 +99,7 @@ def with_options(workload: Workload, selection: Selection) -> Workload:
             named[name] = named.get(name, InputSettings()).overridden_by(InputSettings(shape=shape))
         else:
             general = general.overridden_by(InputSettings(shape=shape))
-    return replace(workload, input=general, named_inputs=named)
+    return workload.changed(input=general, named_inputs=named)
 
 
 def bare_workloads(files: tuple[str, ...]) -> list[Workload]:
@@ -111,7 +121,7 @@ def bare_workloads(files: tuple[str, ...]) -> list[Workload]:
     workloads = []
     for name, paths in rows:
         first = next(iter(paths.values()))
-        variants = {held: {SINGLE_ROLE: ModelFile(path, str(path))} for held, path in paths.items()}
+        precisions = {held: {SINGLE_ROLE: ModelFile(path, str(path))} for held, path in paths.items()}
         unique_name = name if names.count(name) == 1 else str(first.with_suffix(""))
-        workloads.append(Workload(printable(unique_name), str(first), variants))
+        workloads.append(Workload(printable(unique_name), str(first), tuple(paths), precisions=precisions))
     return workloads

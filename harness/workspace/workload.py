@@ -2,39 +2,27 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
 from harness.agent.job import SINGLE_ROLE
-from harness.datasets.input_files import printable
 from harness.errors import UsageError
+from harness.files import printable
+from harness.workspace import reading
 from harness.workspace.limits import WorkloadLimits, read_workload_limits
-from harness.workspace.reading import (
-    Count,
-    Positive,
-    Share,
-    Table,
-    convert,
-    normal_key,
-    read_toml,
-    resolve,
-    suggest,
-)
+from harness.workspace.reading import Count, Positive, Settings, Share, convert, normal_key, resolve, suggest
 
 PRECISIONS = ("fp32", "fp16", "int8", "uint8", "int8-dynamic", "int8-weights", "int16x8")
 DERIVABLE = ("fp16", "int8", "int8-dynamic", "int8-weights")
-PIPELINES = ("classify", "detect", "polarity", "tensor")
-POLARITY_ROLES = ("detector", "image", "patch")
 
 Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 Pair = Annotated[tuple[Finite, ...], msgspec.Meta(min_length=2, max_length=2)]
 Locate = Callable[[Path], Path]
 
 
-class InputSettings(Table, frozen=True):
+class InputSettings(Settings, frozen=True):
     mean: Finite | tuple[Finite, ...] | None = None
     std: Positive | tuple[Positive, ...] | None = None
     layout: Literal["nhwc", "nchw"] | None = None
@@ -49,7 +37,7 @@ class InputSettings(Table, frozen=True):
         return msgspec.structs.replace(self, **{key: value for key, value in given.items() if value is not None})
 
 
-class DetectSettings(Table, frozen=True):
+class DetectSettings(Settings, frozen=True):
     min_score: Share = 0.3
     max_boxes: Count = 10
     nms_iou: Share = 0.6
@@ -63,57 +51,47 @@ class DetectSettings(Table, frozen=True):
     first_category_id: int | None = None
 
 
-class WorkloadSettings(Table, frozen=True):
-    pipeline: str | None = None
+class ModelFile(NamedTuple):
+    path: Path
+    shown_as: str
+
+
+class Workload(Settings, frozen=True):
+    """A workload's file, with its paths resolved. The fields from `precisions` on are that file's keys."""
+
+    name: str = ""
+    shown_as: str = ""
+    selected: tuple[str, ...] = ()  # the precisions to work on
+    pipeline_file: Path | None = None
+    named_inputs: dict[str, InputSettings] = {}  # [input.NAME], by role or tensor
+    precisions: dict[str, dict[str, ModelFile]] = {}  # a file for each role
+    pipeline: str | None = None  # None: the one that fits the model
     about: str = ""
     untrained: bool = False
-    images: str | None = None
-    inputs: str | None = None
+    images: Path | None = None
+    inputs: Path | None = None
     max_inputs: Count = 30
-    calibration: str | None = None
-    labels: str | None = None
+    calibration: Path | None = None
+    labels: Path | None = None
     classes: tuple[str, ...] | None = None
     raters: Literal["all", "majority"] = "all"
-    quantize: str | tuple[str, ...] = ()
+    quantize: tuple[str, ...] = ()
     decode: Literal["full", "scaled"] = "full"
     signature: str | None = None
     xnnpack: bool = True
     check_outputs: bool = True
     timeout_s: Positive = 120
-    # msgspec copies these defaults.
-    precisions: dict[str, str | dict[str, str]] = {}  # noqa: RUF012
-    input: dict[str, Any] = {}  # noqa: RUF012
-    detect: dict[str, Any] = {}  # noqa: RUF012
-    settings: dict[str, Any] = {}  # noqa: RUF012
-    files: dict[str, str] = {}  # noqa: RUF012
-    gate: dict[str, Any] = {}  # noqa: RUF012
+    input: InputSettings = InputSettings()
+    detect: DetectSettings = DetectSettings()
+    settings: dict[str, Any] = {}
+    files: dict[str, Path] = {}
+    gate: WorkloadLimits = WorkloadLimits({}, {}, {})
+
+    def changed(self, **fields: Any) -> "Workload":
+        return msgspec.structs.replace(self, **fields)
 
 
-@dataclass(frozen=True)
-class ModelFile:
-    path: Path
-    shown_as: str
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    shown_as: str
-    variants: dict[str, dict[str, ModelFile]]  # precision -> role -> file
-    settings: WorkloadSettings = field(default_factory=WorkloadSettings)
-    pipeline: str | None = None  # None: the one that fits the model
-    pipeline_file: Path | None = None
-    quantize: tuple[str, ...] = ()
-    selected: tuple[str, ...] | None = None  # the precisions asked for; None is all
-    images: Path | None = None
-    inputs: Path | None = None
-    calibration: Path | None = None
-    labels: Path | None = None
-    files: dict[str, Path] = field(default_factory=dict)
-    input: InputSettings = field(default_factory=InputSettings)
-    named_inputs: dict[str, InputSettings] = field(default_factory=dict)  # by role or tensor name
-    detect: DetectSettings = field(default_factory=DetectSettings)
-    limits: WorkloadLimits = field(default_factory=WorkloadLimits)
+WORKLOAD_KEYS = Workload.__struct_fields__[Workload.__struct_fields__.index("precisions") :]
 
 
 def normal_precision(written: str) -> str:
@@ -124,7 +102,10 @@ def normal_precision(written: str) -> str:
 
 def read_workload(path: Path, shown_as: str, locate: Locate = lambda path: path) -> Workload:
     """`locate` gives the file that stands for a path, which for a git baseline is a copy."""
-    settings = convert(read_toml(locate(path), shown_as), WorkloadSettings, shown_as, choices=("decode", "raters"))
+    keys = reading.known_keys(reading.read_toml(locate(path), shown_as), WORKLOAD_KEYS, shown_as)
+
+    def take(key: str, kind: Any, default: object) -> Any:
+        return reading.convert_value(keys.pop(key, default), kind, key, shown_as)
 
     def held(written: str) -> Path:
         found = locate(resolve(path.parent, written))
@@ -132,82 +113,58 @@ def read_workload(path: Path, shown_as: str, locate: Locate = lambda path: path)
             raise UsageError(f"{shown_as} names {written}, which is not a file. Paths are relative to {path.name}.")
         return found
 
-    def data(written: str | None) -> Path | None:
-        return resolve(path.parent, written) if written else None
-
-    pipeline, pipeline_file = (settings.pipeline or "").strip().lower() or None, None
-    if settings.pipeline and pipeline and pipeline.endswith(".py"):
-        pipeline_file = held(settings.pipeline)
-        pipeline = resolve(path.parent, settings.pipeline).name
-    elif pipeline and pipeline not in PIPELINES:
-        raise UsageError(f"{shown_as}: unknown pipeline `{pipeline}`. {suggest(pipeline, (*PIPELINES, 'a .py file'))}")
-    variants = _variants(settings, shown_as, held, pipeline)
-    detect = convert(settings.detect, DetectSettings, f"{shown_as} [detect]", choices=("boxes", "scores"))
-    files = settings.files | ({"anchors": detect.anchors} if detect.anchors else {})
-    if settings.images and settings.inputs:
+    written = take("pipeline", str, "").strip()
+    if written.lower().endswith(".py"):
+        fields: dict[str, Any] = {"pipeline": resolve(path.parent, written).name, "pipeline_file": held(written)}
+    else:
+        fields = {"pipeline": written.lower() or None}
+    for key in ("images", "inputs", "calibration", "labels"):
+        fields[key] = resolve(path.parent, written) if (written := take(key, str, "")) else None
+    if fields["images"] and fields["inputs"]:
         raise UsageError(f"{shown_as} has both `images` and `inputs`. Keep one.")
-    named = {name: table for name, table in settings.input.items() if isinstance(table, dict)}
-    general = {key: value for key, value in settings.input.items() if key not in named}
-    return Workload(
-        name=printable(path.stem),
-        shown_as=shown_as,
-        variants=variants,
-        settings=settings,
-        pipeline=pipeline,
-        pipeline_file=pipeline_file,
-        quantize=_derived(settings, shown_as, variants),
-        images=data(settings.images),
-        inputs=data(settings.inputs),
-        calibration=data(settings.calibration),
-        labels=data(settings.labels),
-        files={name: held(written) for name, written in files.items()},
-        input=_input_settings(general, f"{shown_as} [input]"),
-        named_inputs={name: _input_settings(table, f"{shown_as} [input.{name}]") for name, table in named.items()},
-        detect=detect,
-        limits=read_workload_limits(settings.gate, shown_as),
-    )
+    precisions = _model_files(take("precisions", dict[str, str | dict[str, str]], {}), shown_as, held)
+    quantize = _derived(take("quantize", str | tuple[str, ...], ()), shown_as, precisions)
+    detect = convert(keys.pop("detect", {}), DetectSettings, f"{shown_as} [detect]")
+    files = take("files", dict[str, str], {}) | ({"anchors": detect.anchors} if detect.anchors else {})
+    general = dict(take("input", dict[str, Any], {}))
+    named = {name: general.pop(name) for name in list(general) if isinstance(general[name], dict)}
+    fields |= {
+        "files": {name: held(written) for name, written in files.items()},
+        "input": convert(general, InputSettings, f"{shown_as} [input]"),
+        "named_inputs": {name: convert(named[name], InputSettings, f"{shown_as} [input.{name}]") for name in named},
+        "gate": read_workload_limits(keys.pop("gate", {}), shown_as),
+    }
+    fields |= {"precisions": precisions, "quantize": quantize, "selected": (*precisions, *quantize), "detect": detect}
+    return convert(keys, Workload, shown_as).changed(name=printable(path.stem), shown_as=shown_as, **fields)
 
 
-def _input_settings(table: dict[str, Any], where: str) -> InputSettings:
-    return convert(table, InputSettings, where, choices=("layout", "channels", "resample"))
-
-
-def _variants(
-    settings: WorkloadSettings, shown_as: str, held: Callable[[str], Path], pipeline: str | None
-) -> dict[str, dict[str, ModelFile]]:
-    if not settings.precisions:
+def _model_files(table: dict[str, Any], shown_as: str, held: Callable[[str], Path]) -> dict[str, dict[str, ModelFile]]:
+    if not table:
         raise UsageError(f'{shown_as} names no model. Add a [precisions] table, with a line like fp32 = "a.tflite".')
-    variants: dict[str, dict[str, ModelFile]] = {}
-    for key, entry in settings.precisions.items():
+    files: dict[str, dict[str, ModelFile]] = {}
+    for key, entry in table.items():
         precision = normal_precision(key)
-        if normal_key(key) in WorkloadSettings.__struct_fields__:
+        if normal_key(key) in WORKLOAD_KEYS:
             raise UsageError(f"{shown_as}: `{key}` stands under [precisions]. Move it above the first [heading].")
-        if precision in variants or precision in ("", "workload", "device", "hardware", "runtime"):
+        if precision in files or precision in ("", "workload", "device", "hardware", "runtime"):
             raise UsageError(f"{shown_as}: the name `{key}` under [precisions] is taken. Choose another.")
         roles = {SINGLE_ROLE: entry} if isinstance(entry, str) else {normal_key(role): entry[role] for role in entry}
-        if pipeline == "polarity" and set(roles) != set(POLARITY_ROLES):
-            raise UsageError(f"{shown_as}: [precisions.{key}] must name exactly {', '.join(POLARITY_ROLES)}.")
-        if pipeline in (None, "classify", "detect", "tensor") and set(roles) != {SINGLE_ROLE}:
-            raise UsageError(
-                f'{shown_as}: `{key}` must be one file, as {key} = "a.tflite". '
-                'Several networks need pipeline = "polarity", or a .py file.'
-            )
         if not roles:
             raise UsageError(f"{shown_as}: [precisions.{key}] is empty. Name a file for each network.")
-        variants[precision] = {
+        files[precision] = {
             role: ModelFile(held(written), f"{written} (in {shown_as})") for role, written in roles.items()
         }
-    return variants
+    return files
 
 
-def _derived(settings: WorkloadSettings, shown_as: str, variants: dict[str, Any]) -> tuple[str, ...]:
-    written = re.findall(r"[^,\s]+", settings.quantize) if isinstance(settings.quantize, str) else settings.quantize
+def _derived(quantize: str | tuple[str, ...], shown_as: str, files: dict[str, Any]) -> tuple[str, ...]:
+    written = re.findall(r"[^,\s]+", quantize) if isinstance(quantize, str) else quantize
     derived = tuple(dict.fromkeys(map(normal_precision, written)))
     for precision in derived:
         if precision not in DERIVABLE:
             raise UsageError(f"{shown_as}: cannot quantize to `{precision}`. {suggest(precision, DERIVABLE)}")
-        if precision in variants:
+        if precision in files:
             raise UsageError(f"{shown_as}: {precision} is both under `quantize` and [precisions]. Keep one.")
-    if derived and "fp32" not in variants:
+    if derived and "fp32" not in files:
         raise UsageError(f"{shown_as}: `quantize` starts from fp32. Add that file under [precisions].")
     return derived

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from harness.cli.main import main
-from harness.training.networks.backbones import Source, load_backbone, settle_random_weights
+from harness.training.networks.backbones import BackboneSource, load_backbone, settle_random_weights
 from harness.training.scenes import draw_scenes, write_scenes
 
 
@@ -55,7 +55,7 @@ def weights(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     for name in ("test_efficientnet", "test_resnet"):
         torch.manual_seed(1)
-        backbone = load_backbone(Source(name, pretrained=False, side_px=64), keep_head=True)
+        backbone = load_backbone(BackboneSource(name, pretrained=False, side_px=64), keep_head=True)
         settle_random_weights(backbone.module, backbone.input.batch(each.image for each in draw_scenes(16, 0)))
         state = {key: value.contiguous() for key, value in backbone.module.state_dict().items()}
         save_file(state, folder / f"{name}.safetensors")

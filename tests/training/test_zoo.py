@@ -15,7 +15,7 @@ from torch import nn
 from harness.errors import MeasureError
 from harness.training.catalog import CATALOG
 from harness.training.export import check_export, export_tflite
-from harness.training.networks.backbones import Source, load_backbone
+from harness.training.networks.backbones import BackboneSource, load_backbone
 from harness.training.networks.classifier import build_classifier
 from harness.training.scenes import draw_scenes
 from harness.training.study.costs import measure_size
@@ -30,17 +30,17 @@ def test_the_list_names_every_network(harness):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_named_classifier_has_the_papers_size_and_splits_into_stages(name):
-    whole = load_backbone(Source(name, pretrained=False), keep_head=True)
+    whole = load_backbone(BackboneSource(name, pretrained=False), keep_head=True)
     parameters = sum(each.numel() for each in whole.module.parameters())
     assert parameters == pytest.approx(CATALOG[name].parameters_millions * 1e6, rel=0.1)
-    backbone = load_backbone(Source(name, pretrained=False))
+    backbone = load_backbone(BackboneSource(name, pretrained=False))
     size = measure_size(backbone, tuned_stages=1)
     assert size.macs == pytest.approx(CATALOG[name].macs_billions * 1e9, rel=0.1)
     assert 0 < size.frozen_macs < size.macs
 
 
 def test_a_transformer_is_one_stage():
-    backbone = load_backbone(Source("test_vit", pretrained=False))
+    backbone = load_backbone(BackboneSource("test_vit", pretrained=False))
     network = build_classifier(backbone, 3, tuned_stages=1)
     assert len(network.frozen) == 0
     assert network(torch.zeros(1, 3, 160, 160)).shape == (1, 3)
@@ -63,7 +63,7 @@ def test_weights_from_a_folder_are_the_ones_exported(harness, weights):
     assert "untrained" not in workload
     file = Path("models", workload["precisions"]["fp32"])
     assert list(Interpreter(str(file)).get_input_details()[0]["shape_signature"]) == [1, 64, 64, 3]
-    reference = load_backbone(Source("test_resnet", pretrained=False, side_px=64), keep_head=True)
+    reference = load_backbone(BackboneSource("test_resnet", pretrained=False, side_px=64), keep_head=True)
     reference.module.load_state_dict(load_file(weights / "test_resnet.safetensors"))
     check_export(file.read_bytes(), reference.module, reference.input.batch([draw_scenes(1, 9)[0].image]))
     assert workload["input"] == reference.input.table()
@@ -73,9 +73,9 @@ def test_weights_from_a_folder_are_the_ones_exported(harness, weights):
 
 
 def test_torchvision_weights_load_from_a_folder(tmp_path):
-    saved = load_backbone(Source("googlenet", pretrained=False), keep_head=True).module.state_dict()
+    saved = load_backbone(BackboneSource("googlenet", pretrained=False), keep_head=True).module.state_dict()
     torch.save(saved | {"aux1.fc1.bias": torch.zeros(1)}, tmp_path / "googlenet.pth")
-    loaded = load_backbone(Source("googlenet", weights_dir=tmp_path), keep_head=True).module
+    loaded = load_backbone(BackboneSource("googlenet", weights_dir=tmp_path), keep_head=True).module
     assert torch.equal(loaded.fc.weight, saved["fc.weight"])
 
 

@@ -29,7 +29,7 @@ def keep_freed_memory() -> None:
     """Call it once the model is loaded, so that the model's own memory is what an application's would be."""
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)  # or the pages that loading left behind would spare only some models their first faults
+        libc.malloc_trim(0)  # else a model that freed much while loading would start with pages to spare
     if hasattr(libc, "mallopt"):  # musl and macOS have nothing to set
         for option, value in {**_GLIBC_OPTIONS, **_BIONIC_OPTIONS}.items():
             libc.mallopt(option, value)

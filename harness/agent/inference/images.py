@@ -1,4 +1,4 @@
-"""Photographs in, as a network's pixels. Training and the boards share this code."""
+"""Decodes, turns, resizes and crops images. Training and the boards share this code."""
 
 from __future__ import annotations
 
@@ -6,15 +6,11 @@ import contextlib
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from harness.agent.inference import allocator
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _ORIENTATION_TAG = 0x0112
 # Pillow 8, which Raspberry Pi OS bullseye ships, has no Resampling or Transpose enumerations.
@@ -62,7 +58,7 @@ def open_image(path: str | os.PathLike[str], min_size: tuple[int, int] | None = 
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _as_8_bit(image: Image.Image) -> NDArray[np.uint8]:
+def _as_8_bit(image: Image.Image) -> np.ndarray:
     """A float or 32-bit file does not say what white is. It is the least of the usual values that holds them all."""
     values = np.asarray(image)
     is_32_bit_integer = image.mode == "I" and image.format == "TIFF"
@@ -74,7 +70,7 @@ def _as_8_bit(image: Image.Image) -> NDArray[np.uint8]:
     for white in _WHITES[is_32_bit_integer:]:
         is_plausible = white == _WHITES[is_32_bit_integer] or high >= white / 8  # else it would be black
         if is_plausible and -white * _OVERSHOOT <= low and high <= white * (1 + _OVERSHOOT):
-            scaled: NDArray[np.uint8] = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+            scaled: np.ndarray = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
             return scaled
     raise ValueError(
         f"its values run from {low:g} to {high:g}, which does not tell what is white (save it in 8 or 16 bits)"

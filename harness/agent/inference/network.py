@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from harness.agent.inference import tensors
 from harness.agent.inference.delegation import undelegated_ops
 from harness.agent.inference.runtime import Runtime
 from harness.agent.inference.stopwatch import Stopwatch
-from harness.agent.job import NetworkSpec, stage_name
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-    from PIL.Image import Image
+from harness.agent.job import Execution, NetworkSpec, stage_name
 
 
 class Network:
     def __init__(
-        self,
-        role: str,
-        spec: NetworkSpec,
-        path: str,
-        runtime: Runtime,
-        stopwatch: Stopwatch,
-        *,
-        xnnpack: bool,
+        self, role: str, spec: NetworkSpec, path: str, runtime: Runtime, stopwatch: Stopwatch, execution: Execution
     ) -> None:
         self.role = role
         self.inputs = spec["inputs"]
@@ -41,10 +31,9 @@ class Network:
         self._subgraph = spec["subgraph"]
         self._initializers, self._variables = spec.get("initializers", []), spec.get("variables", [])
         resolvers = runtime.interpreter.OpResolverType
+        resolver = resolvers.AUTO if execution["xnnpack"] else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = runtime.interpreter.Interpreter(
-            model_path=path,
-            num_threads=1,
-            experimental_op_resolver_type=resolvers.AUTO if xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            model_path=path, num_threads=1, experimental_op_resolver_type=resolver
         )
         # The public calls reach only the first subgraph, and a signature runner allocates on every call.
         self._native = self._interpreter._interpreter
@@ -72,7 +61,7 @@ class Network:
             raise ValueError(f"input {position} of `{self.role}`, {self.inputs[position]['shape']}, takes no image")
         self.write(self._encoders[position].encode(image), position)
 
-    def write(self, values: NDArray[Any], position: int) -> None:
+    def write(self, values: np.ndarray, position: int) -> None:
         """`values` has the tensor's exact type and shape."""
         self._native.SetTensor(self.inputs[position]["index"], values, self._subgraph)
 
@@ -85,12 +74,12 @@ class Network:
         self._native.Invoke(self._subgraph)
         self._lap(self._invoke_stage)
 
-    def output(self, position: int = 0) -> NDArray[Any]:
+    def output(self, position: int = 0) -> np.ndarray:
         """A copy of the output, as real values."""
         tensor = self.outputs[position]
         return tensors.dequantize(self._native.GetTensor(tensor["index"], self._subgraph), tensor)
 
-    def probabilities(self) -> NDArray[Any]:
+    def probabilities(self) -> np.ndarray:
         """One for each class, whether the network ends in logits, a softmax or one sigmoid."""
         scores = self.output()
         batch = scores.shape[0] if scores.ndim > 1 else 1

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import math
 import random
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL.Image import Image
 
 from harness.agent.inference.images import fit_image
 from harness.agent.job import ImageSpec, InputSpec, TensorSpec
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-    from PIL.Image import Image
 
-
-def quantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
+def quantize(values: np.ndarray, tensor: TensorSpec) -> np.ndarray:
     """Real values in the tensor's type. Values that have its type already are taken as they are."""
     dtype = np.dtype(tensor["dtype"])
     if dtype.kind == "S":
@@ -30,7 +26,7 @@ def quantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
     return values.astype(dtype)
 
 
-def dequantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
+def dequantize(values: np.ndarray, tensor: TensorSpec) -> np.ndarray:
     if not tensor["scale"] or values.dtype.kind not in "iu":
         return values
     real = values.astype(np.float32)
@@ -39,13 +35,13 @@ def dequantize(values: NDArray[Any], tensor: TensorSpec) -> NDArray[Any]:
     return real
 
 
-def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    powers: NDArray[Any] = np.exp(logits - logits.max(axis=-1, keepdims=True))
+def softmax(logits: np.ndarray) -> np.ndarray:
+    powers: np.ndarray = np.exp(logits - logits.max(axis=-1, keepdims=True))
     powers /= powers.sum(axis=-1, keepdims=True)
     return powers
 
 
-def generate(tensor: InputSpec, seed: int) -> NDArray[Any]:
+def generate(tensor: InputSpec, seed: int) -> np.ndarray:
     """Valid values that depend on the seed alone: the same for every precision, target and numpy."""
     shape, dtype = tensor["shape"], np.dtype(tensor["dtype"])
     if dtype.kind == "S":
@@ -60,7 +56,7 @@ def generate(tensor: InputSpec, seed: int) -> NDArray[Any]:
     return quantize(values, tensor)
 
 
-def generate_all(inputs: list[InputSpec], seed: int) -> list[NDArray[Any]]:
+def generate_all(inputs: list[InputSpec], seed: int) -> list[np.ndarray]:
     return [generate(tensor, seed * 1000 + position) for position, tensor in enumerate(inputs)]
 
 
@@ -96,14 +92,14 @@ class ImageEncoder:
         ends = ((pixel, mean, std) for pixel in (0, 255) for mean in means for std in stds)
         return all(abs((pixel - mean) / std / scale + offset - pixel) <= 0.5001 for pixel, mean, std in ends)
 
-    def encode(self, image: Image) -> NDArray[Any]:
+    def encode(self, image: Image) -> np.ndarray:
         spec = self._spec
         image = fit_image(image, (spec["width"], spec["height"]), spec["resample"], spec["crop"])
         if spec["channels"] == 1:
             image = image.convert("L")
         elif spec["bgr"]:
             image.frombytes(image.tobytes("raw", "BGR"))
-        values: NDArray[Any]
+        values: np.ndarray
         if self._table:
             # Image.point would round the whole table again for each image, which takes as long as the look-up.
             image.im = image.im.point(self._table, None)

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from harness.agent.inference import images
 from harness.agent.inference.network import Network
 from harness.agent.inference.stopwatch import Stopwatch
 from harness.agent.job import Job
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-    from PIL.Image import Image
 
 _SKETCH_VALUES = 512
 
@@ -66,7 +63,7 @@ class Pipeline:
         """Scaled decoding gives each of these at least as many pixels as it takes."""
         return list(self.networks.values())
 
-    def _sketches(self, outputs: Sequence[NDArray[Any]], known_classes: Collection[int]) -> list[dict[str, Any]]:
+    def _sketches(self, outputs: Sequence[np.ndarray], known_classes: Collection[int]) -> list[dict[str, Any]]:
         numeric = [(position, array) for position, array in enumerate(outputs) if array.dtype.kind in "fiub"]
         return [_sketch(array, position in known_classes) for position, array in numeric]
 
@@ -79,7 +76,7 @@ class Pipeline:
         return math.ceil(width), math.ceil(height)
 
 
-def _sketch(array: NDArray[Any], is_class_scores: bool) -> dict[str, Any]:
+def _sketch(array: np.ndarray, is_class_scores: bool) -> dict[str, Any]:
     """Enough of an output to compare precisions by: some of its values, and of its top classes."""
     shape = list(array.shape)
     if array.ndim == 4 and 1 < array.shape[1] < array.shape[3] == array.shape[2]:
@@ -93,13 +90,13 @@ def _sketch(array: NDArray[Any], is_class_scores: bool) -> dict[str, Any]:
     }
 
 
-def _are_probabilities(array: NDArray[Any]) -> bool:
+def _are_probabilities(array: np.ndarray) -> bool:
     return bool(array.size and array.min() >= 0 and np.abs(array.sum(axis=-1) - 1).max() < 0.01)
 
 
-def _spread(array: NDArray[Any]) -> list[float]:
+def _spread(array: np.ndarray) -> list[float]:
     flat = array.reshape(-1)
-    # Golden-ratio steps never fall in time with a row or channel length.
+    # Equal steps could hit the same channel every time; golden-ratio steps cannot.
     picks = np.arange(_SKETCH_VALUES) * 0.6180339887498949 % 1 * flat.size
     values: list[float] = (flat if flat.size <= _SKETCH_VALUES else flat[picks.astype(int)]).tolist()
     return values

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-
-def iou(boxes_a: NDArray[Any], boxes_b: NDArray[Any], crowd_b: NDArray[Any] | None = None) -> NDArray[Any]:
+def iou(boxes_a: np.ndarray, boxes_b: np.ndarray, crowd_b: np.ndarray | None = None) -> np.ndarray:
     """Each of `boxes_a` against each of `boxes_b`. Against a crowd, the share of the first that it covers."""
     a, b = boxes_a[:, None], boxes_b[None]
     overlap = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
@@ -19,16 +15,16 @@ def iou(boxes_a: NDArray[Any], boxes_b: NDArray[Any], crowd_b: NDArray[Any] | No
     union = area_a + area_b - overlap
     if crowd_b is not None:
         union = np.where(crowd_b, area_a, union)
-    ratios: NDArray[Any] = overlap / np.maximum(union, 1e-12)
+    ratios: np.ndarray = overlap / np.maximum(union, 1e-12)
     return ratios
 
 
 def suppress(
-    boxes: NDArray[Any],
-    scores: NDArray[Any],
+    boxes: np.ndarray,
+    scores: np.ndarray,
     iou_limit: float,
     max_boxes: int,
-    classes: NDArray[Any] | None = None,
+    classes: np.ndarray | None = None,
 ) -> list[int]:
     """Indices, best first, of the boxes that no better one of the same class overlaps too much."""
     order = np.argsort(-scores, kind="stable")
@@ -43,7 +39,7 @@ def suppress(
     return kept
 
 
-def decode_ssd(offsets: NDArray[Any], anchors: NDArray[Any], scales: Sequence[float]) -> NDArray[Any]:
+def decode_ssd(offsets: np.ndarray, anchors: np.ndarray, scales: Sequence[float]) -> np.ndarray:
     """Offsets (y, x, height, width) against anchors (centre y, centre x, height, width)."""
     offsets = offsets / np.array(scales, np.float32)
     centres = offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]

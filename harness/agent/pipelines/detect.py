@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from harness.agent.inference.network import Network
 from harness.agent.inference.tensors import softmax
 from harness.agent.pipelines.base import Pipeline
 from harness.agent.pipelines.boxes import decode_ssd, suppress
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-    from PIL.Image import Image
-
-    Candidates = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # boxes, scores, classes
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # boxes, scores, classes
 
 _SWAP_AXES = [1, 0, 3, 2]
 
@@ -36,7 +33,7 @@ class Detector:
             for box, score, class_index in zip(boxes.clip(0, 1).tolist(), scores.tolist(), classes.tolist())
         ]
 
-    def _as_corners(self, boxes: NDArray[Any]) -> NDArray[Any]:
+    def _as_corners(self, boxes: np.ndarray) -> np.ndarray:
         return boxes if self._settings["boxes"] == "xyxy" else boxes[:, _SWAP_AXES]
 
     def _finished(self) -> Candidates:

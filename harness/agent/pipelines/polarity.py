@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from PIL.Image import Image
 
 from harness.agent.inference.images import crop_box
 from harness.agent.inference.network import Network
 from harness.agent.pipelines import fusion
 from harness.agent.pipelines.base import Pipeline
 from harness.agent.pipelines.detect import Detector
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 
 class Polarity(Pipeline):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.agent.server.sensors import Reading
+from harness.agent.protocol import Reading
 
 UNDERVOLTAGE_BIT = 0x1
 THROTTLE_BITS = 0xE  # clock capped, throttled, soft temperature limit

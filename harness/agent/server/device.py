@@ -93,7 +93,7 @@ def _os_name(root: str) -> str:
 
 
 def _architecture() -> str:
-    """The userland's, which a 64-bit kernel under a 32-bit system does not tell."""
+    """Of the programs, not the kernel: a 32-bit Raspberry Pi OS often runs on a 64-bit kernel."""
     machine = os.uname().machine
     if struct.calcsize("P") == 8:
         return "aarch64" if machine == "arm64" else machine

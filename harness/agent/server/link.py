@@ -58,7 +58,7 @@ class Link:
         try:
             while True:
                 message = frames.read(stream)
-                if message["op"] == "ping":
+                if "ping" in message:
                     self._pong()
                 else:
                     self._requests.put(message)
@@ -70,6 +70,6 @@ class Link:
         if self._sending.acquire(blocking=False):
             try:
                 if select.select([], [self._output], [], 0)[1]:
-                    self._write({"event": "pong"})
+                    self._write({"pong": True})
             finally:
                 self._sending.release()

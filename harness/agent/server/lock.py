@@ -10,24 +10,25 @@ import socket
 import sys
 import threading
 import time
-from typing import Callable
+from collections.abc import Iterator
 
 from harness.agent.frames import AgentError
 
 # An abstract socket leaves no file behind, and the kernel frees it however its holder dies.
-_ADDRESS = "\0edge-harness-board-lock"
+# The quick tests name a lock of their own, so that they neither wait for a measurement nor hold one up.
+_ADDRESS = "\0" + os.environ.get("HARNESS_LOCK_NAME", "edge-harness-board-lock")
 _UNKNOWN_HOLDER = "another harness"
 
 
-def acquire(holder: str, timeout_s: float, on_wait: Callable[[str], None]) -> None:
-    """Holds the lock until this process ends. Each new holder restarts the timeout."""
+def acquire(holder: str, timeout_s: float) -> Iterator[str]:
+    """Holds the lock until this process ends. Yields each holder that it waits for, which restarts the timeout."""
     waited_for, deadline = None, 0.0
     while not _try_acquire(holder):
         with socket.socket(socket.AF_UNIX) as watch:
             current = _ask_holder(watch)
             if waited_for is None or current not in (waited_for, _UNKNOWN_HOLDER):
                 waited_for, deadline = current, time.monotonic() + timeout_s
-                on_wait(current)
+                yield current
             if time.monotonic() > deadline:
                 raise AgentError(
                     f"{waited_for} still has the board after {timeout_s:g} s. "
@@ -36,7 +37,7 @@ def acquire(holder: str, timeout_s: float, on_wait: Callable[[str], None]) -> No
             if current == _UNKNOWN_HOLDER:
                 time.sleep(0.1)
                 continue
-            # Asleep until the holder ends, a waiter takes no time from its measurement.
+            # Block on the socket: polling would take CPU time from the holder's measurement.
             watch.settimeout(max(deadline - time.monotonic(), 0.01))
             with contextlib.suppress(OSError):
                 watch.recv(1)

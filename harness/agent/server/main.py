@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import errno
 import os
 import shutil
 import signal
-from collections.abc import Iterator
-from typing import Any, Callable
+from collections.abc import Iterable, Iterator
+from typing import Callable
 
-from harness.agent import affinity
+from harness.agent import affinity, frames, protocol
 from harness.agent.frames import AgentError, Message
 from harness.agent.job import Job
+from harness.agent.protocol import PairedRound, RoundPlan
 from harness.agent.server import cpus, lock, measuring, pairing
 from harness.agent.server.device import describe_device
 from harness.agent.server.link import Link
@@ -24,16 +26,11 @@ from harness.agent.system import command_output
 _CHECK_TIMEOUT_S = 60
 
 
-def serve(store_root: str, agent_dir: str) -> None:
-    Server(Store(store_root), agent_dir).serve()
+def serve(store_root: str, agent_dir: str, created_list: str) -> None:
+    Server(Store(store_root, created_list), agent_dir).serve()
 
 
-class Server:
-    """A request names a `do_` method. It is answered by any events, then a result or an error."""
-
-    _launcher: Launcher
-    _watch: Watch
-
+class Server(measuring.Measuring):
     def __init__(self, store: Store, agent_dir: str) -> None:
         self._store = store
         self._agent_dir = agent_dir
@@ -44,26 +41,18 @@ class Server:
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: self._link.end())
         while True:
-            request = self._link.next_request()
             try:
-                result = getattr(self, "do_" + request.pop("op"))(**request)
-                self._link.send({"result": result})
+                self._answer(self._link.next_request())
             except AgentError as error:
                 self._link.send({"error": str(error), "transient": error.transient})
             except Exception as error:
                 self._link.send({"error": self._explain(error), "transient": False})
 
-    def do_open(
-        self,
-        holder: str,
-        python: str,
-        core: str | int,
-        lock_timeout_s: float,
-        link_timeout_s: float,
-        keep_awake: bool,
-    ) -> Message:
+    def lock(self, holder: str, timeout_s: float, link_timeout_s: float) -> Iterator[str]:
         self._link.silence_limit_s = link_timeout_s
-        lock.acquire(holder, lock_timeout_s, lambda other: self._link.send({"event": "waiting", "holder": other}))
+        return lock.acquire(holder, timeout_s)
+
+    def open(self, python: str, core: str | int, keep_awake: bool) -> protocol.Opened:
         self._store.open()
         self._stay_awake(keep_awake)
         cores, allowed = cpus.read_cores(), affinity.allowed_cores()
@@ -87,82 +76,67 @@ class Server:
             "runtimes": os.listdir(self._store.runtime_dir("")),
         }
 
-    def do_use_runtime(self, name: str | None, module: str | None) -> Message:
-        """Selects an installed runtime, or the Python's own, and proves it on a tiny model."""
+    def use_runtime(self, name: str | None, module: str | None) -> protocol.RuntimeFacts:
+        """Selects an installed runtime, or the Python's own, and tries it on a tiny model."""
         self._launcher.runtime_dir = self._store.runtime_dir(name) if name else None
         self._launcher.runtime_module = module
-        with self._launcher.start({"op": "check"}, _CHECK_TIMEOUT_S) as worker:
-            if name:
-                os.utime(self._store.runtime_dir(name))
-            return worker.facts
+        with self._launcher.start(_CHECK_TIMEOUT_S) as worker:
+            facts = worker.api.check()
+        if name:
+            os.utime(self._store.runtime_dir(name))
+        return facts
 
-    def do_make_room(self, files: dict[str, int], limit_bytes: int) -> list[str]:
-        """The keys among `files` (key to size) that must be sent."""
-        missing = self._store.missing(list(files))
-        in_use = {
-            *files,
-            os.path.basename(self._agent_dir),
-            os.path.basename(self._launcher.runtime_dir or ""),
-        }
-        self._store.prune(limit_bytes - sum(files[key] for key in missing), in_use)
+    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> list[str]:
+        """The keys that must be sent."""
+        missing = self._store.missing(list(sizes))
+        in_use = {*sizes, os.path.basename(self._agent_dir), os.path.basename(self._launcher.runtime_dir or "")}
+        self._store.prune(limit_bytes - sum(sizes[key] for key in missing), in_use)
         return missing
 
-    def do_put(self, files: list[tuple[str, int]]) -> None:
-        """The files' bytes follow, joined and cut into payloads. An empty one ends them."""
-        unread = memoryview(b"")
-        ended = False
+    def put(self, sizes: dict[str, int], *, payloads: Iterable[bytes]) -> None:
+        """`payloads` are the files' bytes, joined and cut at any points."""
+        unread, remaining = memoryview(b""), iter(payloads)
 
         def take(size: int) -> Iterator[memoryview]:
-            nonlocal unread, ended
-            while size and not ended:
-                if not unread:
-                    unread = memoryview(self._link.next_request().get("payload", b""))
-                    ended = not unread
+            nonlocal unread
+            while size and (unread := unread or memoryview(next(remaining, b""))):
                 chunk, unread = unread[:size], unread[size:]
                 size -= len(chunk)
                 yield chunk
 
         try:
-            for key, size in files:
+            for key, size in sizes.items():
                 self._store.put(key, take(size))
         except Exception:
             self._store.open()  # discards the partial file
             raise
-        finally:
-            while not ended:
-                ended = "payload" not in self._link.next_request()
 
-    def do_install(self, name: str, wheels: list[str]) -> None:
+    def install(self, name: str, wheels: list[str]) -> None:
         self._store.install_wheels(name, wheels)
 
-    def do_clean(self) -> int:
+    def clean(self) -> int:
         return self._store.remove_all()
 
-    def do_measure(self, job: Job, first_source: int, count: int, cooldown_s: float, max_s: float | None) -> None:
-        self._report(measuring.measure(self._launcher, self._watch, job, first_source, count, cooldown_s, max_s))
-
-    def do_sustain(self, job: Job, seconds: float) -> None:
-        self._report(measuring.sustain(self._launcher, self._watch, job, seconds))
-
-    def do_trial(self, job: Job, seconds: float) -> Message:
-        return measuring.trial(self._launcher, self._watch, job, seconds)
-
-    def do_predict(self, job: Job, first_source: int) -> None:
-        self._report(measuring.predict(self._launcher, job, first_source))
-
-    def do_sample_outputs(self, requests: list[Message]) -> list[Message]:
-        return measuring.sample_outputs(self._launcher, requests)
-
-    def do_fit_together(self, jobs: list[Job], model_mb: list[float], limit_mb: float | None) -> bool:
+    def fit_together(self, jobs: list[Job], model_mb: float, limit_mb: float | None) -> bool:
         return pairing.fit_together(self._launcher, jobs, model_mb, limit_mb)
 
-    def do_round(self, together: bool, **request: Any) -> Message:
-        one_round = pairing.Round(self._launcher, self._watch, request)
-        return one_round.together() if together else one_round.apart()
+    def paired_round(self, jobs: list[Job], plan: RoundPlan) -> PairedRound:
+        return pairing.Pairing(self._launcher, jobs, plan).measure()
 
-    def _report(self, events: Iterator[Message]) -> None:
-        for event in events:
-            self._link.send(event)
+    def _answer(self, request: Message) -> None:
+        payloads: Iterator[bytes] = iter(())
+        if "payloads" in request["kwargs"]:  # they follow the request, up to an empty one
+            payloads = request["kwargs"]["payloads"] = iter(lambda: self._link.next_request().get("payload", b""), b"")
+        try:
+            result = frames.dispatch(self, request)
+        finally:
+            collections.deque(payloads, 0)  # or those that are left would be read as requests
+        if isinstance(result, Iterator):
+            self._link.send({"items_follow": True})
+            for item in result:
+                self._link.send({"item": item})
+            result = None
+        self._link.send({"result": result})
 
     def _stay_awake(self, keep_awake: bool) -> None:
         if shutil.which("termux-wake-lock"):

@@ -6,118 +6,111 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from harness.agent.frames import AgentError, Message
+from harness.agent import protocol
+from harness.agent.frames import AgentError
 from harness.agent.job import Job
+from harness.agent.protocol import HEATING, Block, Event, Sample, SampledOutputs, WorkerState
 from harness.agent.server.watch import Watch
 from harness.agent.server.worker_process import Launcher, WorkerProcess
 
 BLOCK_S = 0.5
 _NEIGHBOUR_WAIT_S = 10.0  # heat takes long to pass; a neighbour that stays this long is there to stay
 _SUSTAINED_SAMPLES_A_BLOCK = 100  # bounds what a tiny model stores in a long run
-HEATING = "heating"
 
 
+@contextlib.contextmanager
 def loaded_worker(
-    launcher: Launcher,
-    job: Job,
-    first_source: int,
-    *,
-    warm_up: bool = True,
-    with_series: bool = False,
-    own_time: bool = False,
-) -> contextlib.AbstractContextManager[WorkerProcess]:
-    request = {"op": "load", "job": job, "first_source": first_source % len(job["sources"])}
-    request.update(warm_up=warm_up, own_time=own_time)
-    return launcher.start(request, job["timeout_s"], with_series=with_series)
+    launcher: Launcher, job: Job, first_source: int, *, with_series: bool = False, own_time: bool = False
+) -> Iterator[WorkerProcess]:
+    with launcher.start(job["timeout_s"], with_series=with_series) as worker:
+        worker.facts = worker.api.load(job, first_source % len(job["sources"]), warm_up=True, own_time=own_time)
+        yield worker
 
 
-def _block(worker: WorkerProcess, first_source: int, count: int, **options: Any) -> Message:
-    request = {"op": "block", "first_source": first_source, "count": count, "seconds": BLOCK_S, **options}
-    return {**worker.ask(request, BLOCK_S), "memory_series": worker.series.take() if worker.series else []}
-
-
-def measure(
-    launcher: Launcher, watch: Watch, job: Job, first_source: int, count: int, cooldown_s: float, max_s: float | None
-) -> Iterator[Message]:
-    """`count` sound inferences in one fresh process. Ends early after `max_s` of them, or if a block stays spoiled."""
-    with loaded_worker(launcher, job, first_source, with_series=True) as worker:
-        yield {"event": "process", **worker.facts}
-        watch.begin(worker)
-        done, give_up_s, left_s = 0, None, max_s or math.inf
-        while done < count and left_s > 0:
-            block = _block(worker, first_source + done, count - done)
-            block.update(watch.assess(worker, block))
-            yield {"event": "block", **block}
-            if not block["spoiled"]:
-                done, give_up_s, left_s = done + len(block["samples"]), None, left_s - block["wall_s"]
-                continue
-            if give_up_s is None:
-                give_up_s = time.monotonic() + min(
-                    cooldown_s, _NEIGHBOUR_WAIT_S if block["spoiled"] == "busy" else cooldown_s
-                )
-            elif time.monotonic() >= give_up_s:
-                yield {"event": "stayed_spoiled", "reason": block["spoiled"]}
-                return
-            watch.cool_down(worker, block["spoiled"], give_up_s)
-            worker.ask({"op": "warm_up", "first_source": first_source + done})
-            watch.begin(worker)
-
-
-def sustain(launcher: Launcher, watch: Watch, job: Job, seconds: float) -> Iterator[Message]:
-    """Runs without rest. The first half heats the device; the second is the measurement, throttled or not."""
-    with loaded_worker(launcher, job, 0, with_series=True) as worker:
-        yield {"event": "process", **worker.facts}
-        watch.begin(worker)
-        start_s, position = time.monotonic(), 0
-        hot_reasons: list[str] = []
-        while (elapsed_s := time.monotonic() - start_s) < seconds or not hot_reasons:
-            block = _block(worker, position, _SUSTAINED_SAMPLES_A_BLOCK)
-            position += len(block["samples"])
-            filler_s = min(BLOCK_S, seconds / 10) - block["wall_s"]
-            if len(block["samples"]) == _SUSTAINED_SAMPLES_A_BLOCK and filler_s > 0:
-                worker.ask({"op": "keep_running", "seconds": filler_s})
-            block.update(watch.assess(worker, block))
-            if elapsed_s < seconds / 2:
-                block["spoiled"] = HEATING
-            else:
-                block["spoiled"] = "" if block["spoiled"] == "throttled" else block["spoiled"]
-                hot_reasons.append(block["spoiled"])
-            yield {"event": "block", **block}
-            if not block["pinned"]:
-                worker.ask({"op": "spin", "seconds": 0})
-        spoiled = [reason for reason in hot_reasons if reason]
-        if len(spoiled) * 2 >= len(hot_reasons):
-            yield {"event": "stayed_spoiled", "reason": spoiled[-1]}
-
-
-def trial(launcher: Launcher, watch: Watch, job: Job, seconds: float) -> Message:
-    """The conditions under a short load."""
-    with loaded_worker(launcher, job, 0) as worker:
-        watch.begin(worker)
-        return watch.assess(worker, worker.ask({"op": "spin", "seconds": seconds}))
-
-
-def predict(launcher: Launcher, job: Job, first_source: int) -> Iterator[Message]:
-    """The answer to each source from `first_source` on."""
-    with loaded_worker(launcher, job, first_source, warm_up=False) as worker:
-        while first_source < len(job["sources"]):
-            samples = _block(worker, first_source, len(job["sources"]) - first_source, with_answers=True)["samples"]
-            first_source += len(samples)
-            yield {"event": "answers", "samples": samples}
-
-
-def sample_outputs(launcher: Launcher, requests: list[Message]) -> list[Message]:
-    """A result or an error for each request. One worker serves them all, unless it fails."""
-    results: list[Message] = []
-    while len(results) < len(requests):
-        left = [{"op": "sample_outputs", **request} for request in requests[len(results) :]]
+def sample_outputs(launcher: Launcher, requests: list[protocol.OutputRequest]) -> list[SampledOutputs | str]:
+    """A result or an error's text for each request. One worker serves them all, unless it fails."""
+    results: list[SampledOutputs | str] = []
+    while left := requests[len(results) :]:
         try:
-            with launcher.start(left[0], max(request["job"]["timeout_s"] for request in left)) as worker:
-                results.append(worker.facts)
-                for request in left[1:]:
-                    results.append(worker.ask(request))
+            with launcher.start(max(request["job"]["timeout_s"] for request in left)) as worker:
+                for request in left:
+                    results.append(worker.api.sample_outputs(request))
         except AgentError as error:
-            results.append({"error": str(error)})
+            results.append(str(error))
     return results
+
+
+class Measuring(protocol.ServerApi):
+    """The server's half that runs models. `Server` adds the rest, and sets these two when it opens."""
+
+    _launcher: Launcher
+    _watch: Watch
+
+    def measure(self, job: Job, first: int, count: int, cooldown_s: float, max_s: float | None) -> Iterator[Event]:
+        """`count` sound inferences in one fresh process. It ends after `max_s`, or if a block stays spoiled."""
+        with loaded_worker(self._launcher, job, first, with_series=True) as worker:
+            yield {"process": worker.facts}
+            self._watch.begin(worker.api)
+            done, give_up_s, left_s = 0, None, max_s or math.inf
+            while done < count and left_s > 0:
+                samples, state = worker.api.block(first + done, count - done, seconds=BLOCK_S)
+                yield {"block": (block := self._assessed(worker, samples, state))}
+                if not (reason := block["conditions"]["spoiled"]):
+                    done, give_up_s, left_s = done + len(samples), None, left_s - state["usage"]["wall_ns"] / 1e9
+                    continue
+                if give_up_s is None:
+                    wait_s = min(cooldown_s, _NEIGHBOUR_WAIT_S) if reason == "busy" else cooldown_s
+                    give_up_s = time.monotonic() + wait_s
+                elif time.monotonic() >= give_up_s:
+                    yield {"stayed_spoiled": reason}
+                    return
+                self._watch.cool_down(worker.api, reason, give_up_s)
+                worker.api.warm_up(first + done)
+                self._watch.begin(worker.api)
+
+    def sustain(self, job: Job, seconds: float) -> Iterator[Event]:
+        """Runs without rest. The first half heats the device; the second counts, throttled or not."""
+        with loaded_worker(self._launcher, job, 0, with_series=True) as worker:
+            yield {"process": worker.facts}
+            self._watch.begin(worker.api)
+            start_s, position = time.monotonic(), 0
+            hot_reasons: list[str] = []
+            while (elapsed_s := time.monotonic() - start_s) < seconds or not hot_reasons:
+                samples, state = worker.api.block(position, _SUSTAINED_SAMPLES_A_BLOCK, seconds=BLOCK_S)
+                position += len(samples)
+                filler_s = min(BLOCK_S, seconds / 10) - state["usage"]["wall_ns"] / 1e9
+                if len(samples) == _SUSTAINED_SAMPLES_A_BLOCK and filler_s > 0:
+                    worker.api.keep_running(seconds=filler_s)
+                block = self._assessed(worker, samples, state)
+                reason = "" if block["conditions"]["spoiled"] == "throttled" else block["conditions"]["spoiled"]
+                if elapsed_s >= seconds / 2:
+                    hot_reasons.append(reason)
+                block["conditions"]["spoiled"] = reason if hot_reasons else HEATING
+                yield {"block": block}
+                if not state["pinned"]:
+                    worker.api.spin(seconds=0)
+            spoiled = [reason for reason in hot_reasons if reason]
+            if len(spoiled) * 2 >= len(hot_reasons):
+                yield {"stayed_spoiled": spoiled[-1]}
+
+    def trial(self, job: Job, seconds: float) -> protocol.Conditions:
+        """The conditions under a short load."""
+        with loaded_worker(self._launcher, job, 0) as worker:
+            self._watch.begin(worker.api)
+            return self._watch.assess(worker.api, worker.api.spin(seconds=seconds))
+
+    def predict(self, job: Job, first_source: int) -> Iterator[list[Sample]]:
+        """The answer to each source from `first_source` on."""
+        with self._launcher.start(job["timeout_s"]) as worker:
+            worker.api.load(job, 0, warm_up=False, own_time=False)
+            while first_source < len(job["sources"]):
+                yield (samples := worker.api.answers(first_source, seconds=BLOCK_S))
+                first_source += len(samples)
+
+    def sample_outputs(self, requests: list[protocol.OutputRequest]) -> list[SampledOutputs | str]:
+        return sample_outputs(self._launcher, requests)
+
+    def _assessed(self, worker: WorkerProcess, samples: list[Sample], state: WorkerState) -> Block:
+        series, conditions = worker.series.take() if worker.series else [], self._watch.assess(worker.api, state)
+        return Block(samples=samples, state=state, conditions=conditions, memory_series=series)

@@ -6,17 +6,9 @@ import glob
 import re
 import shutil
 import time
-from typing import TypedDict
 
+from harness.agent.protocol import Reading
 from harness.agent.system import command_output, read_int, read_text
-
-
-class Reading(TypedDict):
-    temperature_c: float | None
-    clock_mhz: float | None
-    clock_limit_mhz: float | None
-    throttle_flags: int | None  # the bits of `vcgencmd get_throttled`
-    asleep_s: float  # time spent suspended since boot
 
 
 class Sensors:

@@ -9,7 +9,6 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from harness.agent.bootstrap import CREATED_LIST
 from harness.agent.frames import AgentError
 
 _KINDS = ("files", "agents", "runtimes")
@@ -24,15 +23,17 @@ def sha256_of(path: str) -> str:
 
 
 class Store:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, created_list: str) -> None:
+        """`created_list` is the file that names the folders that were made to hold the store."""
         self.root = root
+        self._created_list = created_list
         self.files_dir = os.path.join(root, "files")
         # Named by host: boards that share a home folder do not share a lock.
         self._incoming = os.path.join(root, "incoming-" + os.uname().nodename)
         self._owns_incoming = False
 
     def open(self) -> None:
-        """Call with the board's lock held: whatever is still incoming is a dead deploy's."""
+        """Call with the board's lock held: any partial file is then left from a deploy that died."""
         self._owns_incoming = True
         self.discard_incoming()
         for folder in (self._incoming, *(os.path.join(self.root, kind) for kind in _KINDS)):
@@ -92,7 +93,7 @@ class Store:
     def remove_all(self) -> int:
         freed_bytes = sum(_size_bytes(entry) for entry in os.scandir(self.root))
         created = []
-        with contextlib.suppress(OSError, ValueError), open(os.path.join(self.root, CREATED_LIST)) as file:
+        with contextlib.suppress(OSError, ValueError), open(self._created_list) as file:
             created = json.load(file)
         shutil.rmtree(self.root)
         for folder in created:

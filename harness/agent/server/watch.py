@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import time
 
-from harness.agent.frames import Message
+from harness.agent.protocol import Conditions, Reading, WorkerApi, WorkerState
 from harness.agent.server import conditions
-from harness.agent.server.sensors import Reading, Sensors
-from harness.agent.server.worker_process import WorkerProcess
+from harness.agent.server.sensors import Sensors
 
 _COOLDOWN_STEP_S = 1.0
 _SPIN_S = 0.15
@@ -20,33 +19,34 @@ class Watch:
         self._probe_reference_s: float | None = None
         self._at_start = self._last = sensors.read()
 
-    def begin(self, worker: WorkerProcess) -> None:
+    def begin(self, worker: WorkerApi) -> None:
         if self._use_probe and self._probe_reference_s is None:
-            self._probe_reference_s = sorted(worker.ask({"op": "probe"})["probe_s"] for _ in range(3))[1]
+            self._probe_reference_s = sorted(worker.probe_s() for _ in range(3))[1]
         self._last = self._sensors.read()
 
-    def assess(self, worker: WorkerProcess, state: Message) -> Message:
+    def assess(self, worker: WorkerApi, state: WorkerState) -> Conditions:
         """The conditions since the last call, given the worker's `state` over that time."""
         before, self._last = self._last, self._sensors.read()
-        probe_ratio = self._probe_ratio(worker)
+        probe_ratio = worker.probe_s() / self._probe_reference_s if self._probe_reference_s else None
+        usage = state["usage"]
         return {
             "spoiled": self._reason(before, state, probe_ratio),
             "temperature_c": self._last["temperature_c"],
             "clock_mhz": self._last["clock_mhz"],
             "throttle_flags": self._last["throttle_flags"],
-            "cpu_share": min(state["cpu_s"] / state["wall_s"], 1) if state["wall_s"] else None,
+            "cpu_share": min(usage["cpu_ns"] / usage["wall_ns"], 1) if usage["wall_ns"] else None,
             "probe_ratio": probe_ratio,
         }
 
-    def cool_down(self, worker: WorkerProcess, reason: str, deadline_s: float) -> None:
+    def cool_down(self, worker: WorkerApi, reason: str, deadline_s: float) -> None:
         """Waits until a short trial block is sound, or the deadline has passed."""
         while reason and time.monotonic() < deadline_s:
             if reason in ("throttled", "undervoltage"):
                 time.sleep(_COOLDOWN_STEP_S)
             self.begin(worker)
-            reason = self.assess(worker, worker.ask({"op": "spin", "seconds": _SPIN_S}))["spoiled"]
+            reason = self.assess(worker, worker.spin(seconds=_SPIN_S))["spoiled"]
 
-    def _reason(self, before: Reading, state: Message, probe_ratio: float | None) -> str:
+    def _reason(self, before: Reading, state: WorkerState, probe_ratio: float | None) -> str:
         if conditions.was_suspended(before, self._last):
             return "suspended"
         if not state["pinned"]:
@@ -55,9 +55,4 @@ class Watch:
             return trouble
         if conditions.was_capped(self._at_start, self._last) or (probe_ratio or 0) > conditions.PROBE_RATIO_LIMIT:
             return "throttled"
-        return "busy" if conditions.was_busy(state["wall_s"], state["lost_s"]) else ""
-
-    def _probe_ratio(self, worker: WorkerProcess) -> float | None:
-        if self._probe_reference_s is None:
-            return None
-        return float(worker.ask({"op": "probe"})["probe_s"]) / self._probe_reference_s
+        return "busy" if conditions.was_busy(state["usage"]["wall_ns"] / 1e9, state["lost_ns"] / 1e9) else ""

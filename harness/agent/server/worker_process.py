@@ -12,11 +12,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any, cast
 
 from harness.agent import affinity, frames
-from harness.agent.cures import explain_exit
+from harness.agent.cures import with_cure
 from harness.agent.frames import AgentError, Message
-from harness.agent.memory import SERIES_STEP_S, MemorySeries
+from harness.agent.protocol import KILLED, ProcessFacts, WorkerApi
+from harness.agent.server.device import is_android
+from harness.agent.server.memory_series import SERIES_STEP_S, MemorySeries
 
 _KEPT_OUTPUT_BYTES = 2000
 _START_ALLOWANCE_S = 60  # importing numpy from a cold SD card
@@ -35,7 +38,7 @@ class Launcher:
         self._running: set[WorkerProcess] = set()
 
     @contextlib.contextmanager
-    def start(self, request: Message, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
+    def start(self, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
         search_path = [self._agent_dir, os.environ.get("PYTHONPATH")]
         environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
@@ -46,16 +49,15 @@ class Launcher:
         self._running.add(worker)
         try:
             runtime = {"module": self.runtime_module, "runtime_dir": self.runtime_dir}
-            started = worker.ask({"op": "import", **runtime, **self._settings}, _START_ALLOWANCE_S)
+            pid = worker.ask({**runtime, **self._settings}, _START_ALLOWANCE_S)
             if with_series:
                 if self.runtime_dir and self.runtime_dir not in sys.path:
                     sys.path.append(self.runtime_dir)  # for psutil
-                worker.series = MemorySeries(started["pid"])
+                worker.series = MemorySeries(pid)
                 worker.series.sample()
                 # On a single core, sampling during an inference would slow it.
                 if self._settings["core"] not in (affinity.allowed_cores() or ()):
                     worker.sampling_step_s = SERIES_STEP_S
-            worker.facts = worker.ask(request)
             yield worker
         finally:
             self._running.discard(worker)
@@ -67,8 +69,10 @@ class Launcher:
 
 
 class WorkerProcess:
+    facts: ProcessFacts  # once it has loaded a model
+
     def __init__(self, argv: list[str], environment: dict[str, str], folder: str, timeout_s: float) -> None:
-        self.facts: Message = {}
+        self.api = cast(WorkerApi, frames.Caller(lambda call: self.ask(call, call["kwargs"].get("seconds", 0))))
         self.series: MemorySeries | None = None
         self.sampling_step_s = math.inf
         self._timeout_s = timeout_s
@@ -92,15 +96,11 @@ class WorkerProcess:
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         os.close(lifeline)
         assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._requests, self._replies, self._output = (
-            self._process.stdin,
-            self._process.stdout,
-            self._process.stderr,
-        )
+        self._requests, self._replies, self._output = self._process.stdin, self._process.stdout, self._process.stderr
         self._watched = [self._replies, self._output]
         self._stream = frames.buffered(self._receive)
 
-    def ask(self, request: Message, extra_s: float = 0) -> Message:
+    def ask(self, request: Message, extra_s: float) -> Any:
         self._deadline = time.monotonic() + self._timeout_s + extra_s
         try:
             unsent = memoryview(frames.encode(request))
@@ -114,7 +114,7 @@ class WorkerProcess:
             self.series.sample()
         if "error" in reply:
             raise AgentError(reply["error"])
-        return reply
+        return reply["result"]
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -153,5 +153,23 @@ class WorkerProcess:
             self._process.wait(5)
         if self._output in self._watched and select.select([self._output], [], [], 0)[0]:
             self._keep_output()
-        message = explain_exit(self._process.returncode, self._output_tail.decode(errors="replace"))
+        message = _explain_exit(self._process.returncode, self._output_tail.decode(errors="replace"))
         return AgentError(message, transient=True)
+
+
+def _explain_exit(status: int | None, output: str) -> str:
+    if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        cure = "most likely for lack of memory. Close other programs, or use a smaller model."
+        if is_android():
+            cure = (
+                "either for lack of memory (close other apps) or by Android's phantom process killer. "
+                'On Android 14 and later turn on "Disable child process restrictions" in Developer options; '
+                "on 12L and 13 run `adb shell settings put global settings_enable_monitor_phantom_procs false`."
+            )
+        return f"{KILLED}, {cure}"
+    how = f"crashed ({signal.strsignal(-status)})" if status and status < 0 else f"ended with status {status}"
+    last_lines = " ".join(line for line in output.strip().splitlines()[-3:] if not line.startswith("INFO:"))
+    return with_cure(
+        f"The worker {how}" + (f": {last_lines}" if last_lines else ""),
+        "Check the model with `harness run --target local`, and the target with `harness doctor`.",
+    )

@@ -5,18 +5,19 @@ from __future__ import annotations
 import gc
 import os
 import time
+import timeit
 import zlib
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 import numpy as np
 import PIL
 
-from harness.agent import affinity, memory
-from harness.agent.frames import Message
+from harness.agent import affinity, protocol, system
 from harness.agent.inference import allocator, images
 from harness.agent.inference.runtime import Runtime
 from harness.agent.inference.stopwatch import Clock, Stopwatch
-from harness.agent.job import Job, is_invoke_stage, is_user_pipeline
+from harness.agent.job import BACKGROUND_STAGE, Job, is_invoke_stage, is_user_pipeline
+from harness.agent.protocol import Sample, WorkerState
 from harness.agent.worker.loading import LoadedPipeline
 from harness.agent.worker.own_clock import OwnClock, cpu_clock_is_fine
 
@@ -27,8 +28,10 @@ _SHORT_INFERENCE_NS = 10_000_000
 _BLOCK_MAX_SAMPLES = 1000
 _PREPARED_IMAGES = 256
 
+Result = TypeVar("Result")
 
-class Bench:
+
+class Bench(protocol.WorkerApi):
     _pipeline: LoadedPipeline
 
     def __init__(self, runtime: Runtime, files_dir: str, core: int | None, on_progress: Callable[[], None]) -> None:
@@ -40,11 +43,7 @@ class Bench:
         self._own_clock = OwnClock()
         self._may_have_helpers = False
 
-    def handle(self, request: Message) -> Message:
-        operation: Callable[..., Message] = getattr(self, "do_" + request.pop("op"))
-        return operation(**request)
-
-    def do_check(self) -> Message:
+    def check(self) -> protocol.RuntimeFacts:
         """Runs a tiny model: a broken runtime often imports well and fails later."""
         model_path = os.path.join(os.path.dirname(__file__), "doubler.tflite")
         interpreter = self._runtime.interpreter.Interpreter(model_path=model_path, num_threads=1)
@@ -61,123 +60,105 @@ class Bench:
             "has_xnnpack": any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()),
         }
 
-    def do_load(self, job: Job, first_source: int, warm_up: bool, own_time: bool) -> Message:
+    def load(self, job: Job, first_source: int, *, warm_up: bool, own_time: bool) -> protocol.ProcessFacts:
         """With `own_time`, every timing leaves out what neighbours took."""
         self._may_have_helpers = is_user_pipeline(job)
         clock = self._stopwatch.clock = self._own_clock if own_time and cpu_clock_is_fine() else time.perf_counter_ns
         for source in job["sources"][:_PREPARED_IMAGES]:
             if source["kind"] == "image":
                 images.load_decoder(self._locate(source["file"]))
-        rss_before_mb, start_ns = memory.rss_mb(), clock()
+        rss_before_mb, start_ns = system.rss_mb(), clock()
         self._pipeline = LoadedPipeline(job, self._runtime, self._locate, self._stopwatch)
         load_ms = (clock() - start_ns) / 1e6
-        rss_loaded_mb = memory.rss_mb()
-        facts = {"load_ms": load_ms, **self._pipeline.delegation()}
+        rss_loaded_mb = system.rss_mb()
+        (xnnpack, undelegated), first_ms, model_rss_mb = self._pipeline.delegation(), 0.0, None
         if warm_up:
             self._on_progress()
-            facts["first_ms"], first_invoke_mb = self._first_inference(first_source, clock)
+            first_ms, first_invoke_mb = self._first_inference(first_source, clock)
             if rss_before_mb and rss_loaded_mb:
-                facts["model_rss_mb"] = rss_loaded_mb - rss_before_mb + first_invoke_mb
+                model_rss_mb = rss_loaded_mb - rss_before_mb + first_invoke_mb
             allocator.keep_freed_memory()
-            self._warm_up(first_source)
+            self.warm_up(first_source)
             self._restart_own_clock()
         gc.freeze()  # a collection inside a sample then walks only what the pipeline made
-        return {**facts, "peak_rss_mb": memory.peak_mb()}
+        return {
+            "load_ms": load_ms,
+            "first_ms": first_ms,
+            "model_rss_mb": model_rss_mb,
+            "peak_rss_mb": system.peak_mb(),
+            "xnnpack": xnnpack,
+            "undelegated": undelegated,
+        }
 
-    def do_sample_outputs(
-        self, job: Job, detectors: dict[str, list[int]], paths: dict[str, str] | None = None
-    ) -> Message:
-        """`paths` are given on the controller, which has no store."""
+    def sample_outputs(self, request: protocol.OutputRequest) -> protocol.SampledOutputs:
         from harness.agent.worker.output_samples import sample_outputs
 
-        locate = paths.__getitem__ if paths else self._locate
-        return {"networks": sample_outputs(job, detectors, self._runtime, locate, self._on_progress)}
+        locate = request["paths"].__getitem__ if request["paths"] else self._locate
+        return sample_outputs(request, self._runtime, locate, self._on_progress)
 
-    def do_warm_up(self, first_source: int) -> Message:
-        self._warm_up(first_source)
-        return {}
-
-    def do_turn(self, source: int) -> Message:
+    def turn(self, source: int, *, is_first: bool) -> protocol.Turn:
         """One inference of a gate's round."""
         self._pipeline.run(source, self._restart_own_clock)
-        usage = self._own_clock.usage()
-        return {"stages_ns": self._stopwatch.stages_ns(), "background_ns": self._own_clock.background_ns, **usage}
+        usage, stages_ns = self._own_clock.usage(), self._stopwatch.stages_ns()
+        # What a pipeline's helpers did during the other side's turn would hold up its next input in real use.
+        # Before the first turn, it is the end of loading.
+        if self._own_clock.background_ns and not is_first:
+            stages_ns[BACKGROUND_STAGE] = stages_ns.get(BACKGROUND_STAGE, 0) + self._own_clock.background_ns
+        return {"stages_ns": stages_ns, "usage": usage}
 
-    def do_block(self, first_source: int, count: int, seconds: float, with_answers: bool = False) -> Message:
-        samples = []
-
-        def work(deadline_s: float) -> None:
-            for position in range(first_source, first_source + min(count, _BLOCK_MAX_SAMPLES)):
-                source = position % self._pipeline.source_count
-                result = self._pipeline.run(source)
-                sample = {
-                    "source": source,
-                    "stages_ns": self._stopwatch.stages_ns(),
-                    "counts": self._stopwatch.counts,
-                }
-                if with_answers:
-                    sample["answer"] = self._pipeline.describe(result)
-                del result  # or it would count towards the next inference's peak
-                samples.append(sample)
-                if time.perf_counter() > deadline_s:
-                    break
-
-        # A very short inference would show the idle moment between blocks.
-        if 0 < self._stopwatch.total_ns() < _SHORT_INFERENCE_NS and not with_answers:
+    def block(self, first_source: int, count: int, *, seconds: float) -> tuple[list[Sample], WorkerState]:
+        # After the pause between blocks the caches are cold, which would show in a very short inference.
+        if 0 < self._stopwatch.total_ns() < _SHORT_INFERENCE_NS:
             self._pipeline.run((first_source - 1) % self._pipeline.source_count)
-        state = self._observed(work, seconds)
-        return {**state, "samples": samples}
+        return self._observed(lambda: self._samples(first_source, count, seconds, with_answers=False))
 
-    def do_keep_running(self, seconds: float) -> Message:
+    def answers(self, first_source: int, *, seconds: float) -> list[Sample]:
+        return self._samples(first_source, self._pipeline.source_count - first_source, seconds, with_answers=True)
+
+    def keep_running(self, *, seconds: float) -> None:
         """Untimed inferences, which keep the device hot."""
-        deadline_s = time.perf_counter() + seconds
-        while time.perf_counter() < deadline_s:
-            self._pipeline.run(0)
-        return {}
+        _repeat(lambda: self._pipeline.run(0), seconds)
 
-    def do_spin(self, seconds: float) -> Message:
+    def spin(self, *, seconds: float) -> WorkerState:
         """A block without a model, to see whether the trouble has passed. Restores a lost pin."""
-
-        def work(deadline_s: float) -> None:
-            while time.perf_counter() < deadline_s:
-                pass
-
         if self._core is not None:
             affinity.pin({self._core})
-        return self._observed(work, seconds)
+        return self._observed(lambda: _repeat(lambda: None, seconds))[1]
 
-    def do_state(self) -> Message:
-        return {**self._observed(lambda deadline_s: None, 0), "wall_s": 0}
+    def state(self) -> WorkerState:
+        return self._observed(lambda: None)[1]
 
-    def do_probe(self) -> Message:
+    def probe_s(self) -> float:
         """A small fixed workload, whose best time follows the core's clock."""
-        data, times_s = bytes(1 << 14), []
-        for _ in range(20):
-            start_s = time.perf_counter()
-            for _ in range(40):
-                zlib.adler32(data)
-            times_s.append(time.perf_counter() - start_s)
-        return {"probe_s": min(times_s)}
+        data = bytes(1 << 14)
+        return min(timeit.repeat(lambda: zlib.adler32(data), number=40, repeat=20))
+
+    def _samples(self, first_source: int, count: int, seconds: float, *, with_answers: bool) -> list[Sample]:
+        samples: list[Sample] = []
+        stopwatch, deadline_s = self._stopwatch, time.perf_counter() + seconds
+        for position in range(first_source, first_source + min(count, _BLOCK_MAX_SAMPLES)):
+            source = position % self._pipeline.source_count
+            result = self._pipeline.run(source)
+            stages_ns, answer = stopwatch.stages_ns(), self._pipeline.describe(result) if with_answers else {}
+            samples.append({"source": source, "stages_ns": stages_ns, "counts": stopwatch.counts, "answer": answer})
+            del result  # or it would count towards the next inference's peak
+            if time.perf_counter() > deadline_s:
+                break
+        return samples
 
     def _restart_own_clock(self) -> None:
         self._own_clock.restart(find_helpers=self._may_have_helpers)
 
-    def _observed(self, work: Callable[[float], None], seconds: float) -> Message:
+    def _observed(self, work: Callable[[], Result]) -> tuple[Result, WorkerState]:
         self._restart_own_clock()
-        start_ns = self._own_clock()
-        work(time.perf_counter() + seconds)
+        start_ns, result = self._own_clock(), work()
         if self._may_have_helpers:
             self._own_clock.helpers.find()
         own_ns, usage = self._own_clock() - start_ns, self._own_clock.usage()
-        wall_ns, cpu_ns = usage.pop("wall_ns"), usage.pop("cpu_ns")
-        return {
-            **usage,
-            "wall_s": wall_ns / 1e9,
-            "cpu_s": cpu_ns / 1e9,
-            "lost_s": (wall_ns - own_ns) / 1e9,
-            "pinned": self._core is None or affinity.allowed_cores() == {self._core},
-            "peak_rss_mb": memory.peak_mb(),
-        }
+        pinned = self._core is None or affinity.allowed_cores() == {self._core}
+        return result, WorkerState(
+            usage=usage, lost_ns=usage["wall_ns"] - own_ns, pinned=pinned, peak_rss_mb=system.peak_mb()
+        )
 
     def _locate(self, key: str) -> str:
         return os.path.join(self._files_dir, key)
@@ -190,7 +171,7 @@ class Bench:
         def clock_that_reads_memory() -> int:
             nonlocal paused_ns
             now_ns = clock()
-            rss_mb.append(memory.rss_mb() or 0)
+            rss_mb.append(system.rss_mb() or 0)
             reading_ns = now_ns - paused_ns
             paused_ns += clock() - now_ns
             return reading_ns
@@ -202,7 +183,7 @@ class Bench:
         grown_mb = sum(after - before for stage, before, after in laps if is_invoke_stage(stage))
         return self._stopwatch.total_ns() / 1e6, grown_mb
 
-    def _warm_up(self, first_source: int) -> None:
+    def warm_up(self, first_source: int) -> None:
         start_s, done = time.perf_counter(), 0
         while (elapsed_s := time.perf_counter() - start_s) < _WARM_UP_MAX_S and (
             done < _WARM_UP_INFERENCES or elapsed_s < _WARM_UP_MIN_S
@@ -211,3 +192,9 @@ class Bench:
             done += 1
             # Backwards, so that no timed input is one that was decoded a moment ago.
             self._pipeline.run((first_source - done) % self._pipeline.source_count)
+
+
+def _repeat(action: Callable[[], object], seconds: float) -> None:
+    deadline_s = time.perf_counter() + seconds
+    while time.perf_counter() < deadline_s:
+        action()

@@ -35,7 +35,7 @@ class Helpers:
         ]
 
     def cpu_ns(self) -> int:
-        """Of them all so far, those that have ended included."""
+        """The helpers' total CPU time so far, including those that have ended."""
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         total_ns = round((ended.ru_utime + ended.ru_stime) * 1e9)
         for pid in self._processes - {str(os.getpid())}:

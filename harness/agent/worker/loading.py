@@ -1,4 +1,4 @@
-"""Builds a job's pipeline, feeds it, and words its failures."""
+"""Builds a job's pipeline, feeds it, and explains its failures."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import types
 from typing import Any, Callable
 
 from harness.agent.cures import with_cure
-from harness.agent.frames import AgentError, Message
+from harness.agent.frames import AgentError
 from harness.agent.inference import tensors
 from harness.agent.inference.network import Network
 from harness.agent.inference.runtime import Runtime
@@ -39,7 +39,7 @@ class LoadedPipeline:
         self._stopwatch = stopwatch
         try:
             self._networks = {
-                role: make_network(role, spec, locate(spec["file"]), runtime, stopwatch, xnnpack=job["xnnpack"])
+                role: make_network(role, spec, locate(spec["file"]), runtime, stopwatch, job["execution"])
                 for role, spec in job["networks"].items()
             }
             files = {name: locate(key) for name, key in job["files"].items()}
@@ -74,14 +74,14 @@ class LoadedPipeline:
     def describe(self, result: Any) -> dict[str, Any]:
         return self._pipeline.describe(result)
 
-    def delegation(self) -> Message:
+    def delegation(self) -> tuple[str, list[str]]:
         found = [network.delegation() for network in self._networks.values()]
         states = {state for state, _ in found}
         left = {op for _, ops in found for op in ops}
         left |= {f"all of {role}" for role, (state, _) in zip(self._networks, found) if state == "no"}
         if len(states) > 1:
-            return {"xnnpack": "" if "" in states else "partial", "undelegated": sorted(left)}
-        return {"xnnpack": found[0][0], "undelegated": [] if "no" in states else sorted(left)}
+            return "" if "" in states else "partial", sorted(left)
+        return found[0][0], [] if "no" in states else sorted(left)
 
     def _user_class(self, path: str) -> type[Pipeline]:
         module = sys.modules[_USER_MODULE] = types.ModuleType(_USER_MODULE)

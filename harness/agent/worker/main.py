@@ -9,6 +9,7 @@ from typing import Callable
 from harness.agent import affinity, frames
 from harness.agent.cures import with_cure
 from harness.agent.frames import AgentError, Message
+from harness.agent.protocol import WorkerApi
 
 
 def main() -> None:
@@ -22,25 +23,25 @@ def main() -> None:
         replies.write(frames.encode(message))
         replies.flush()
 
-    handle: Callable[[Message], Message] | None = None
+    bench: WorkerApi | None = None
     while True:
         try:
             request = frames.read(requests)
         except EOFError:
             return
         try:
-            if handle:
-                send(handle(request))
+            if bench:
+                send({"result": frames.dispatch(bench, request)})
             else:
-                handle = _pin_and_import(request, lambda: send({"progress": True}))
-                send({"pid": os.getpid()})
+                bench = _pin_and_import(request, lambda: send({"progress": True}))
+                send({"result": os.getpid()})
         except AgentError as error:
             send({"error": str(error)})
         except Exception as error:
             send({"error": with_cure(f"{type(error).__name__}: {error}", "")})
 
 
-def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> Callable[[Message], Message]:
+def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> WorkerApi:
     core = request["core"]
     # Before numpy loads, so that any thread it starts inherits the pin.
     if core is not None and not affinity.pin({core}):
@@ -53,4 +54,4 @@ def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> Callab
     from harness.agent.inference.runtime import import_runtime
     from harness.agent.worker.bench import Bench
 
-    return Bench(import_runtime(request["module"]), request["files_dir"], core, on_progress).handle
+    return Bench(import_runtime(request["module"]), request["files_dir"], core, on_progress)

@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 import zlib
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Callable
 
 import numpy as np
 
-from harness.agent.frames import Message
 from harness.agent.inference import images, tensors
 from harness.agent.inference.network import Network
 from harness.agent.inference.runtime import Runtime
 from harness.agent.inference.stopwatch import Stopwatch
 from harness.agent.job import Job, Source
 from harness.agent.pipelines.tensor import read_arrays
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from harness.agent.protocol import OutputRequest, OutputSketch, SampledOutputs
 
 _BUCKETS = 251
 
 
 def sample_outputs(
-    job: Job,
-    detectors: dict[str, list[int]],
-    runtime: Runtime,
-    locate: Callable[[str], str],
-    on_progress: Callable[[], None],
-) -> dict[str, list[Message]]:
-    """For each role, an entry for each of the job's sources. `detectors` gives where their outputs are."""
-    found: dict[str, list[Message]] = {}
+    request: OutputRequest, runtime: Runtime, locate: Callable[[str], str], on_progress: Callable[[], None]
+) -> SampledOutputs:
+    """For each role, an entry for each of the job's sources."""
+    job, detectors = request["job"], request["detectors"]
+    found: SampledOutputs = {}
     for role, spec in job["networks"].items():
-        network = Network(role, spec, locate(spec["file"]), runtime, Stopwatch(), xnnpack=job["xnnpack"])
+        network = Network(role, spec, locate(spec["file"]), runtime, Stopwatch(), job["execution"])
         for number, source in enumerate(job["sources"]):
             on_progress()
             network.reset()
@@ -63,7 +57,7 @@ def _feed(network: Network, job: Job, source: Source, seed: int, locate: Callabl
     return None
 
 
-def _sketch(output: NDArray[Any]) -> Message:
+def _sketch(output: np.ndarray) -> OutputSketch:
     """Signed sums over buckets. They keep the distance between two outputs, however few of the values are large."""
     values = output.reshape(-1).astype(np.float64)
     nan_share = float(np.isnan(values).mean()) if values.size else 0.0
@@ -71,4 +65,4 @@ def _sketch(output: NDArray[Any]) -> Message:
     positions = np.arange(values.size, dtype=np.uint32)
     values[positions * np.uint32(2654435761) >= 2**31] *= -1
     sums = np.bincount((positions % _BUCKETS).astype(np.intp), values, _BUCKETS)
-    return {"sums": sums.astype(np.float32), "nan_share": nan_share}
+    return {"sums": sums.astype(np.float32).tolist(), "nan_share": nan_share}

@@ -12,6 +12,7 @@ import resource
 import time
 from typing import NamedTuple
 
+from harness.agent.protocol import Usage
 from harness.agent.worker.helpers import Helpers
 
 _READING_NOISE_NS = 20_000  # two clocks are never read at the same instant
@@ -47,8 +48,8 @@ class OwnClock:
         self.background_ns = _helpers_cpu_ns(before, self._counters)
         self._started_ns, self._cpu_ns = self._wall_ns, 0
 
-    def usage(self) -> dict[str, int]:
-        """From the restart to the last reading. A major fault reads a page from the disk."""
+    def usage(self) -> Usage:
+        """From the restart to the last reading."""
         minor, major = (now - before for now, before in zip(_page_faults(), self._faults_at_start))
         wall_ns = self._wall_ns - self._started_ns
         return {"wall_ns": wall_ns, "cpu_ns": self._cpu_ns, "minor_faults": minor, "major_faults": major}

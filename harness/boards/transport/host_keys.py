@@ -8,9 +8,9 @@ import threading
 
 import paramiko
 
-from harness.boards.transport.base import Asker
 from harness.boards.transport.ssh_config import Hop
 from harness.errors import MeasureError
+from harness.observer import Asker
 
 _asking = threading.Lock()
 

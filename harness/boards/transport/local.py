@@ -5,12 +5,12 @@ import os
 import socket
 import subprocess
 
-from harness.workspace.target import TargetSettings
+from harness.workspace.target import Target
 
 
 class LocalTransport:
-    def __init__(self, settings: TargetSettings) -> None:
-        secrets = ("HARNESS_SSH_", settings.password_env, settings.passphrase_env)
+    def __init__(self, target: Target) -> None:
+        secrets = ("HARNESS_SSH_", target.password_env, target.passphrase_env)
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith(secrets)}
         self._shells: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
 

@@ -10,9 +10,9 @@ import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.pkey import UnknownKeyType
 
-from harness.boards.transport.base import Asker
 from harness.boards.transport.ssh_config import Hop
 from harness.errors import LinkError, MeasureError
+from harness.observer import Asker
 
 _BAD_KEY = (
     paramiko.SSHException,

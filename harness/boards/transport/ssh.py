@@ -9,11 +9,11 @@ from typing import Any
 import paramiko
 
 from harness.boards.transport import host_keys
-from harness.boards.transport.base import Asker
 from harness.boards.transport.login import Login
 from harness.boards.transport.ssh_config import Hop, route
 from harness.errors import LinkError
-from harness.workspace.target import TargetSettings
+from harness.observer import Asker
+from harness.workspace.target import Target
 
 # Without a handler, paramiko's thread prints tracebacks of errors that are reported here.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -22,10 +22,10 @@ _CIPHERS_FIRST = ("aes128-gcm@openssh.com",)  # one pass over the data, not two
 
 
 class SshTransport:
-    def __init__(self, settings: TargetSettings, asker: Asker | None) -> None:
-        self._timeout_s = settings.link_timeout_s
+    def __init__(self, target: Target, asker: Asker | None) -> None:
+        self._timeout_s = target.link_timeout_s
         self._connections: list[paramiko.Transport] = []
-        hops = route(settings)
+        hops = route(target)
         try:
             for hop in hops:
                 self._connect(hop, asker)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import paramiko
 
 from harness.errors import UsageError
-from harness.workspace.target import TargetSettings
+from harness.workspace.target import Target
 
 _MAX_INCLUDE_DEPTH = 16
 _MAX_JUMPS = 8
@@ -37,16 +37,16 @@ class Hop:
         return f"{self.user}@{self.hostname}:{self.port}"
 
 
-def route(settings: TargetSettings) -> list[Hop]:
+def route(target: Target) -> list[Hop]:
     """The jump hosts in order, then the target."""
-    path = Path(settings.ssh_config or "~/.ssh/config").expanduser()
-    if settings.ssh_config and not path.is_file():
+    path = Path(target.ssh_config or "~/.ssh/config").expanduser()
+    if target.ssh_config and not path.is_file():
         raise UsageError(f"`ssh_config` names {path}, which is not a file.")
-    if settings.identity_file and not Path(settings.identity_file).is_file():
-        raise UsageError(f"`identity_file` names {settings.identity_file}, which is not a file.")
+    if target.identity_file and not Path(target.identity_file).is_file():
+        raise UsageError(f"`identity_file` names {target.identity_file}, which is not a file.")
     try:
         config = paramiko.SSHConfig.from_text("\n".join(_with_includes(path, 0)) if path.is_file() else "")
-        *jumps, last = _route(config, settings, settings.host or "", settings.user, settings.port, 0)
+        *jumps, last = _route(config, target, target.host or "", target.user, target.port, 0)
     except (paramiko.SSHException, ValueError, OSError) as error:
         raise UsageError(f"Cannot use {path}: {error}. Mend it, or name another file as `ssh_config`.") from None
     return [*(replace(jump, password_env=JUMP_PASSWORD_ENV) for jump in jumps), last]
@@ -73,7 +73,7 @@ def _with_includes(path: Path, depth: int) -> list[str]:
 
 def _route(
     config: paramiko.SSHConfig,
-    settings: TargetSettings,
+    target: Target,
     host: str,
     user: str | None,
     port: int | None,
@@ -83,11 +83,11 @@ def _route(
         raise ValueError("its ProxyJump lines form a loop")
     options = config.lookup(host)
     hostname, port = options["hostname"], port or int(options.get("port", 22))
-    named_keys = [settings.identity_file] if settings.identity_file else []
+    named_keys = [target.identity_file] if target.identity_file else []
     named_keys += options.get("identityfile", [])
     known_hosts = (
-        [settings.known_hosts]
-        if settings.known_hosts
+        [target.known_hosts]
+        if target.known_hosts
         else [
             *shlex.split(options.get("userknownhostsfile", "~/.ssh/known_hosts")),
             "/etc/ssh/ssh_known_hosts",
@@ -103,14 +103,14 @@ def _route(
         known_hosts=tuple(Path(name).expanduser() for name in known_hosts),
         host_key_name=options.get("hostkeyalias") or (hostname if port == 22 else f"[{hostname}]:{port}"),
         proxy_command=options.get("proxycommand"),
-        password_env=settings.password_env,
-        passphrase_env=settings.passphrase_env,
+        password_env=target.password_env,
+        passphrase_env=target.passphrase_env,
     )
     jumps: list[Hop] = []
     if options.get("proxyjump", "none").lower() != "none":
         for written in options["proxyjump"].split(","):
             address = urlsplit("ssh://" + written.strip().removeprefix("ssh://"))
             alias = re.sub(r"^.*@|:\d+$", "", address.netloc).strip("[]")  # `hostname` would lose its case
-            hops = _route(config, settings, alias, address.username, address.port, depth + 1)
+            hops = _route(config, target, alias, address.username, address.port, depth + 1)
             jumps += hops[-1:] if jumps else hops
     return [*jumps, hop]

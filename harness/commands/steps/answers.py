@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from harness.agent.frames import Message
+from harness.agent.protocol import ServerApi
 from harness.boards.fleet import Board
+from harness.pipelines.base import Answer
 from harness.plan.variants import Variant
 
 
@@ -20,22 +20,23 @@ class Answers:
         path.parent.mkdir(exist_ok=True)
         path.write_text("")
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Answer]:
         with open(self.path, encoding="utf-8") as file:
             yield from map(json.loads, file)
 
     def collect(self, board: Board, variant: Variant) -> "Answers":
         """After a fault, goes on from the first input that has no answer."""
-        sources = variant.inputs.sources
+        names = variant.inputs.names
 
-        def record(event: Message) -> None:
-            with open(self.path, "a", encoding="utf-8") as file:
-                for sample in event["samples"]:
-                    file.write(json.dumps(sample["answer"] | {"input": sources[sample["source"]]["name"]}) + "\n")
-                    self.inference_s += sum(sample["stages_ns"].values()) / 1e9
-            self.count += len(event["samples"])
-            board.observer.advance(board.target.name, len(event["samples"]))
+        def record(agent: ServerApi) -> None:
+            for samples in agent.predict(variant.job, self.count):
+                with open(self.path, "a", encoding="utf-8") as file:
+                    for sample in samples:
+                        file.write(json.dumps(sample["answer"] | {"input": names[sample["source"]]}) + "\n")
+                        self.inference_s += sum(sample["stages_ns"].values()) / 1e9
+                self.count += len(samples)
+                board.observer.advance(board.target.name, len(samples))
 
-        board.observer.status(board.target.name, f"{variant.workload.name} {variant.precision}, {len(sources)} inputs")
-        board.attempt(lambda agent: agent.call("predict", on_event=record, job=variant.job, first_source=self.count))
+        board.status(f"{variant}, {len(names)} inputs")
+        board.attempt(record)
         return self

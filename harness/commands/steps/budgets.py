@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from harness.agent.frames import Message
+from harness.agent.protocol import ServerApi
 from harness.analysis import long_lived
-from harness.analysis.sequence import DEFAULT_TIME_BUDGET_S
-from harness.analysis.summary import latency_statistics, summarize_cell
+from harness.analysis.summary import metric_columns, summarize_cell
 from harness.analysis.verdicts import CellVerdict, ceiling_check
-from harness.boards.client import AgentClient
 from harness.boards.fleet import Board
-from harness.commands.run import RunSettings
-from harness.commands.steps import timing
+from harness.commands.steps.recording import plan_cell
+from harness.commands.steps.timing import Timing, planned_samples, process_count
 from harness.errors import MeasureError
 from harness.plan.variants import Variant
 from harness.render.remarks import SPOILED_CURES
@@ -22,16 +20,16 @@ from harness.workspace.limits import Limits
 
 
 class Budgets:
-    def __init__(self, writer: RunWriter, settings: RunSettings) -> None:
+    def __init__(self, writer: RunWriter, runs: int | None) -> None:
         self._writer = writer
-        self._settings = settings
+        self._runs = runs
         self._log = CsvLog(writer.run.folder / LONG_LIVED_FILE, SAMPLE_COLUMNS)
 
     def check(self, board: Board, variant: Variant, limits: Limits, verdict: CellVerdict) -> None:
         """Each budget must hold both as `harness run` measures, and in a long-lived process."""
         fresh = self._in_fresh_processes(board, variant)
         if limits.budget:
-            cap_s = long_lived.time_cap_s(limits.time_budget_s or DEFAULT_TIME_BUDGET_S)
+            cap_s = long_lived.time_cap_s(limits.time_budget_s)
             lasting = board.attempt(lambda agent: self._in_one_process(board, agent, variant, verdict, cap_s))
             for name, limit in limits.budget.items():
                 value = None if fresh[name] is None else max(fresh[name], lasting.get(name) or fresh[name])
@@ -42,9 +40,10 @@ class Budgets:
             )
 
     def _in_fresh_processes(self, board: Board, variant: Variant) -> dict[str, Any]:
-        record = timing.plan_cell(board.target.name, variant, self._settings.planned(variant))
+        processes = process_count(self._runs, None)
+        record = plan_cell(board.target.name, variant, planned_samples(variant, self._runs, processes))
         self._writer.record.cells.append(record)
-        timing.measure_cells(board, self._writer, [(record, variant)], self._settings.process_count)
+        Timing(board, self._writer).measure([(record, variant)], processes)
         with self._writer.lock:
             summary = summarize_cell(self._writer.run, record)
         if summary["status"] != "ok":
@@ -52,21 +51,16 @@ class Budgets:
         return summary
 
     def _in_one_process(
-        self, board: Board, agent: AgentClient, variant: Variant, verdict: CellVerdict, cap_s: float
+        self, board: Board, agent: ServerApi, variant: Variant, verdict: CellVerdict, cap_s: float
     ) -> dict[str, Any]:
-        samples, last = Samples(), dict[str, Any]()
-
-        def record(event: Message) -> None:
-            last.update(event)
-            if event["event"] == "block":
-                rows = block_rows(event, 1, variant.inputs.sources)
+        board.status(f"{variant}, in a long-lived process")
+        samples, peak_mb = Samples(), None
+        for event in agent.measure(variant.job, 0, long_lived.LONG_LIVED_CALLS, board.target.cooldown_s, cap_s):
+            if block := event.get("block"):
+                rows, peak_mb = block_rows(block, 1, variant.inputs.names), block["state"]["peak_rss_mb"]
                 samples.add_rows(rows)
                 with self._writer.lock:
                     self._log.append(verdict.key, rows)
-
-        board.observer.status(verdict.target, f"{verdict.workload} {verdict.precision}, in a long-lived process")
-        plan: Message = {"count": long_lived.LONG_LIVED_CALLS, "max_s": cap_s, "first_source": 0}
-        agent.call("measure", on_event=record, job=variant.job, cooldown_s=board.target.settings.cooldown_s, **plan)
-        if last["event"] == "stayed_spoiled":
-            raise MeasureError(SPOILED_CURES[last["reason"]])
-        return latency_statistics(samples) | {"n": samples.sound_count, "peak_rss_mb": last["peak_rss_mb"]}
+        if "stayed_spoiled" in event:
+            raise MeasureError(SPOILED_CURES[event["stayed_spoiled"]])
+        return metric_columns(samples, []) | {"n": samples.sound_count, "peak_rss_mb": peak_mb}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from harness.commands.steps.timing import PlannedCell
 from harness.plan.variants import Variant
 from harness.render.tables import rounded
 from harness.store.run import Run
@@ -11,9 +12,9 @@ from harness.store.run import Run
 _WORTHWHILE_SHARE = 0.25
 
 
-def scaled_decoding_advice(run: Run, variants: dict[tuple[str, str], Variant]) -> Iterator[str]:
+def scaled_decoding_advice(run: Run, cells: list[PlannedCell]) -> Iterator[str]:
     advised = set()
-    for cell in run.record.cells:
+    for cell, variant in cells:
         samples = run.samples_of(cell)
         if cell.workload in advised or cell.decode != "full" or cell.inputs != "image" or not samples.sound_count:
             continue
@@ -22,7 +23,7 @@ def scaled_decoding_advice(run: Run, variants: dict[tuple[str, str], Variant]) -
         image_stages = [stage for stage in stages_ms if stage == "decode" or stage.endswith("preprocess")]
         if sum(stages_ms[stage] for stage in image_stages) < total_ms / 2:
             continue
-        kept_shares = _kept_pixel_shares(variants[cell.workload, cell.precision])
+        kept_shares = _kept_pixel_shares(variant)
         dropped = np.array([1 - kept_shares[name] for name in samples.sound_inputs()])
         saving_ms = sum(float(np.mean(np.nan_to_num(samples.sound(f"{stage}_ms")) * dropped)) for stage in image_stages)
         if saving_ms > total_ms * _WORTHWHILE_SHARE:
@@ -40,11 +41,11 @@ def _kept_pixel_shares(variant: Variant) -> dict[str, float]:
     specs = [each["image"] for model in variant.models.values() for each in model.spec["inputs"] if each["image"]]
     side = max((max(spec["width"], spec["height"]) for spec in specs), default=10**6)
     shares = {}
-    for source, file in zip(variant.inputs.sources, variant.inputs.files, strict=True):
-        shares[source["name"]] = 1.0
+    for name, file in zip(variant.inputs.names, variant.inputs.files, strict=True):
+        shares[name] = 1.0
         if file.path.suffix.lower().startswith(".j"):
             with Image.open(file.path) as image:
                 pixels = image.width * image.height
                 image.draft("RGB", (side, side))
-                shares[source["name"]] = image.width * image.height / pixels
+                shares[name] = image.width * image.height / pixels
     return shares

@@ -9,45 +9,41 @@ from harness.boards.fleet import Board
 from harness.commands.steps.answers import Answers
 from harness.errors import UsageError
 from harness.observer import Observer
-from harness.plan.evaluation import Task, prepare_task
-from harness.plan.variants import Variant, require_scaling
+from harness.plan.evaluation import prepare_for_answers
+from harness.plan.variants import Variant
 from harness.workspace.limits import Limits
 
 
 class Floors:
     def __init__(self, cells: list[tuple[Variant, Variant | None, Limits]], observer: Observer) -> None:
         """`cells` are (candidate, baseline, limits)."""
-        self._tasks: dict[str, Task] = {}
+        self.variants: list[Variant] = []
         for candidate, baseline, limits in cells:
             workload = candidate.workload
             if limits.min_accuracy is not None and workload.labels is None:
                 raise UsageError(f"min_accuracy needs labels for {workload.name}. Set `labels`, or use min_agreement.")
-            if _has_floor(limits) and workload.name not in self._tasks:
-                self._tasks[workload.name] = prepare_task(workload, observer, limit=None, scored=True)
+            if _has_floor(limits) and all(each.workload.name != workload.name for each in self.variants):
+                self.variants += prepare_for_answers(workload, observer, limit=None, scored=True)
             if limits.min_agreement is not None and baseline:
-                require_scaling(baseline, "min_agreement")
-
-    @property
-    def variants(self) -> list[Variant]:
-        return [variant for task in self._tasks.values() for variant in task.variants.values()]
+                baseline.require_scaling("min_agreement")
 
     def check(self, board: Board, candidate: Variant, baseline: Variant | None, limits: Limits) -> list[Check]:
         if not _has_floor(limits):
             return []
-        task, precision = self._tasks[candidate.workload.name], candidate.precision
-        variant = task.variants[precision]
+        variants = {each.precision: each for each in self.variants if each.workload.name == candidate.workload.name}
+        variant = variants[candidate.precision]
         # fp32 always agrees with itself, so it answers to its baseline instead.
-        name, reference = "agreement with fp32", task.variants.get("fp32")
+        name, reference = "agreement with fp32", variants.get("fp32")
         if reference is None or reference is variant:
             name, reference = "agreement with the baseline", baseline and baseline.with_inputs(variant.inputs)
         reference = reference if limits.min_agreement is not None else None
         with tempfile.TemporaryDirectory() as scratch:
             answers = Answers(Path(scratch, "own")).collect(board, variant)
             expected = Answers(Path(scratch, "reference")).collect(board, reference) if reference else None
-            row = score(task, precision, answers, expected)[0]
+            row = score(variant, answers, expected)[0]
         checks = []
         if limits.min_accuracy is not None:
-            metric = "map_75" if task.boxes else "accuracy"
+            metric = "map_75" if variant.inputs.boxes else "accuracy"
             checks.append(floor_check(metric, limits.min_accuracy, row[metric]))
         if reference and limits.min_agreement is not None:
             checks.append(floor_check(name, limits.min_agreement, row["agreement"]))

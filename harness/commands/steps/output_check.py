@@ -11,7 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import harness
-from harness.agent.frames import Message
+from harness.agent.job import Job
+from harness.agent.protocol import OutputRequest, OutputSample, OutputSketch, SampledOutputs
 from harness.agent.server import measuring
 from harness.agent.server.worker_process import Launcher
 from harness.boards.fleet import Board
@@ -21,6 +22,8 @@ from harness.files import cache_dir, write_atomically
 from harness.plan.variants import Variant
 from harness.store.record import CellRecord
 from harness.tflite import roles
+
+Sampled = SampledOutputs | str  # or the text of an error
 
 _INPUTS = 3
 # The distance between two outputs, over the longer one's length. All zeros are at 1 from anything.
@@ -39,26 +42,25 @@ def fail_wrong_outputs(board: Board, cells: Sequence[tuple[CellRecord, Variant]]
 
 def wrong_outputs(board: Board, variants: Sequence[Variant]) -> list[str | None]:
     """For each variant, what is wrong with its outputs, if anything. They are sampled in a process of their own."""
-    wanted = {at: _request(each) for at, each in enumerate(variants) if each.workload.settings.check_outputs}
+    wanted = {at: _request(each) for at, each in enumerate(variants) if each.workload.check_outputs}
     if not wanted:
         return [None] * len(variants)
-    board.observer.status(board.target.name, "checking the outputs")
-    found = board.attempt(lambda agent: agent.call("sample_outputs", requests=list(wanted.values())))
-    settings = board.target.settings
-    is_controller = not (settings.host or settings.python or settings.runtime)
+    board.status("checking the outputs")
+    found = board.attempt(lambda agent: agent.sample_outputs(list(wanted.values())))
+    is_controller = not (board.target.host or board.target.python or board.target.runtime)
     expected = found if is_controller else _on_controller([(variants[at], wanted[at]) for at in wanted])
     faults = {at: _fault(board, variants[at], *pair) for at, *pair in zip(wanted, found, expected, strict=True)}
     return [faults.get(at) for at in range(len(variants))]
 
 
-def _request(variant: Variant, *, other_kernels: bool = False) -> Message:
-    job = variant.job | {"sources": spread(variant.inputs.sources, _INPUTS)}
-    job["xnnpack"] ^= other_kernels
+def _request(variant: Variant, *, other_kernels: bool = False) -> OutputRequest:
+    job: Job = variant.job | {"sources": spread(variant.job["sources"], _INPUTS)}
+    job["execution"] = job["execution"] | {"xnnpack": job["execution"]["xnnpack"] ^ other_kernels}
     detectors = {role: roles.detection_outputs(model.subgraph) for role, model in variant.models.items()}
-    return {"job": job, "detectors": {role: positions for role, positions in detectors.items() if positions}}
+    return OutputRequest(job=job, detectors={role: found for role, found in detectors.items() if found}, paths={})
 
 
-def _on_controller(requests: list[tuple[Variant, Message]]) -> list[Message]:
+def _on_controller(requests: list[tuple[Variant, OutputRequest]]) -> list[Sampled]:
     """In a worker, which a damaged model may crash. Results are cached by content."""
     versions = (harness.__version__, version(LITERT), version("pillow"))
     paths = [
@@ -75,22 +77,22 @@ def _on_controller(requests: list[tuple[Variant, Message]]) -> list[Message]:
         }
         for path, result in zip(missing, measuring.sample_outputs(launcher, list(missing.values())), strict=True):
             results[path] = result
-            if "error" not in result:
+            if not isinstance(result, str):
                 write_atomically(path, json.dumps(result))
     return [results[path] for path in paths]
 
 
-def _fault(board: Board, variant: Variant, found: Message, expected: Message) -> str | None:
-    if "error" in found or "error" in expected:
+def _fault(board: Board, variant: Variant, found: Sampled, expected: Sampled) -> str | None:
+    if isinstance(found, str) or isinstance(expected, str):
         # A model that does not run at all is reported by its measurement.
-        if "error" not in found or variant.workload.pipeline_file:
-            where, cause = ("there", found["error"]) if "error" in found else ("here", expected["error"])
-            name = f"{board.target.name}: the outputs of {variant.workload.name} {variant.precision}"
+        if not isinstance(found, str) or variant.workload.pipeline_file:
+            where, cause = ("there", found) if isinstance(found, str) else ("here", expected)
+            name = f"{board.target.name}: the outputs of {variant}"
             board.observer.note(f"{name} are not checked, since its networks do not run by themselves {where}. {cause}")
         return None
     runtime = "{package} {version}".format_map(board.session.runtime)
     for role, model in variant.models.items():
-        ours, theirs = found["networks"][role], expected["networks"][role]
+        ours, theirs = found[role], expected[role]
         has_its_own_inputs = not variant.workload.pipeline_file or ours[0]["pixels_crc"] is not None
         if has_its_own_inputs and _nan_share(ours) == _nan_share(theirs) == 1:
             return f"{model.graph.shown_as} gives only NaN. Check its weights, its inputs and their scaling. {_SWITCH}"
@@ -103,10 +105,8 @@ def _fault(board: Board, variant: Variant, found: Message, expected: Message) ->
         distance = _distance(ours, theirs)
         if distance > tolerance:
             (other,) = _on_controller([(variant, _request(variant, other_kernels=True))])
-            if "error" not in other:
-                tolerance = max(
-                    tolerance, min(_KERNEL_SPREADS * _distance(other["networks"][role], theirs), _WIDEST_TOLERANCE)
-                )
+            if not isinstance(other, str):
+                tolerance = max(tolerance, min(_KERNEL_SPREADS * _distance(other[role], theirs), _WIDEST_TOLERANCE))
         if distance > tolerance or (_ignores_its_input(ours) and not _ignores_its_input(theirs)):
             how = f"differ by {distance:.0%} from" if distance > tolerance else "ignore the input, unlike"
             return (
@@ -116,22 +116,22 @@ def _fault(board: Board, variant: Variant, found: Message, expected: Message) ->
     return None
 
 
-def _by_output(samples: list[Message]) -> list[tuple[Message, ...]]:
+def _by_output(samples: list[OutputSample]) -> list[tuple[OutputSketch, ...]]:
     return list(zip(*(sample["outputs"] for sample in samples), strict=True))
 
 
-def _nan_share(samples: list[Message]) -> float:
+def _nan_share(samples: list[OutputSample]) -> float:
     return max((min(each["nan_share"] for each in output) for output in _by_output(samples)), default=0)
 
 
-def _ignores_its_input(samples: list[Message]) -> bool:
+def _ignores_its_input(samples: list[OutputSample]) -> bool:
     return all(sample["outputs"] == samples[0]["outputs"] for sample in samples)
 
 
-def _distance(ours: list[Message], theirs: list[Message]) -> float:
+def _distance(ours: list[OutputSample], theirs: list[OutputSample]) -> float:
     """That of the worst output on its median input: on one input, a near tie may fall either way."""
 
-    def between(own: Message, other: Message) -> float:
+    def between(own: OutputSketch, other: OutputSketch) -> float:
         length = max(math.hypot(*own["sums"]), math.hypot(*other["sums"]))
         is_broken = own["nan_share"] > other["nan_share"]
         return 1 if is_broken else math.dist(own["sums"], other["sums"]) / length if length else 0

@@ -3,16 +3,15 @@
 import time
 from functools import partial
 
-from harness.agent.cures import KILLED
-from harness.agent.frames import Message
-from harness.analysis.intervals import Round
+from harness.agent.protocol import KILLED, PairedRound, RoundPlan, ServerApi
+from harness.analysis.intervals import RoundTotals
 from harness.analysis.long_lived import LONG_LIVED_CALLS
 from harness.analysis.sequence import PairedSequence, Step
-from harness.analysis.verdicts import CellVerdict
-from harness.boards.client import AgentClient, WorkerDiedError
+from harness.analysis.verdicts import CellVerdict, start_up_ms
+from harness.boards.client import WorkerDiedError
 from harness.boards.fleet import Board
 from harness.errors import MeasureError
-from harness.metrics import LOAD, MEMORY, start_up_ms
+from harness.metrics import LOAD, MEMORY
 from harness.plan.variants import Variant
 from harness.render.remarks import SPOILED_CURES
 from harness.store.csv_log import CsvLog
@@ -20,8 +19,7 @@ from harness.store.layout import PAIRS_FILE
 from harness.store.samples import sample_row
 from harness.store.writer import RunWriter
 
-_USAGE_COLUMNS = ("wall_ns", "cpu_ns", "minor_faults", "major_faults")
-_PAIR_COLUMNS = ("round", "pair", "side", "input", "total_ms", "invoke_ms", "spoiled", "long_lived", *_USAGE_COLUMNS)
+_PAIR_COLUMNS = ("round", "pair", "side", "input", "total_ms", "invoke_ms", "spoiled", "long_lived")
 _SIDES = ("baseline", "candidate")
 _SPOILED_ROUNDS_IN_A_ROW = 3
 _APART = "The two sides do not fit in memory together, so whole processes took turns. That is less precise."
@@ -33,12 +31,7 @@ def pairs_log(writer: RunWriter) -> CsvLog:
 
 class PairedCell:
     def __init__(
-        self,
-        board: Board,
-        writer: RunWriter,
-        log: CsvLog,
-        verdict: CellVerdict,
-        sides: tuple[Variant, Variant],
+        self, board: Board, writer: RunWriter, log: CsvLog, verdict: CellVerdict, sides: tuple[Variant, Variant]
     ) -> None:
         self._board = board
         self._writer = writer
@@ -51,16 +44,12 @@ class PairedCell:
 
     def measure(self, sequence: PairedSequence) -> None:
         board, verdict, start_s = self._board, self._verdict, time.monotonic()
-        memory: Message = {
-            "model_mb": [side.size_bytes / 1e6 for side in self._sides],
-            "limit_mb": board.target.settings.memory_mb,
-        }
-        sequence.is_interleaved = board.attempt(lambda agent: agent.call("fit_together", jobs=self._jobs, **memory))
+        model_mb, limit_mb = sum(side.size_bytes for side in self._sides) / 1e6, board.target.memory_mb
+        sequence.is_interleaved = board.attempt(lambda agent: agent.fit_together(self._jobs, model_mb, limit_mb))
         spoiled_in_a_row, step = 0, sequence.next_step(0)
         while step:
             if step.long_lived_pairs:
-                name = f"{verdict.workload} {verdict.precision}"
-                board.observer.status(verdict.target, f"{name}, watching up to {step.long_lived_pairs} calls")
+                board.status(f"{self._sides[1]}, watching up to {step.long_lived_pairs} calls")
             round_start_s = time.monotonic()
             found = board.attempt(partial(self._round, sequence, step))
             self._record(step, found)
@@ -77,7 +66,7 @@ class PairedCell:
         verdict.name_moved_stage(*sequence.stage_means_ms())
         verdict.details += self._details(sequence, found)
 
-    def _details(self, sequence: PairedSequence, last_round: Message) -> list[str]:
+    def _details(self, sequence: PairedSequence, last_round: PairedRound) -> list[str]:
         details = [] if sequence.is_interleaved else [_APART]
         old_state, new_state = (facts["xnnpack"] for facts in last_round["facts"])
         if old_state != new_state:
@@ -90,16 +79,16 @@ class PairedCell:
             watched += " A rarer stall would not show; to watch for longer, raise --time-budget."
         return [*details, watched]
 
-    def _round(self, sequence: PairedSequence, step: Step, agent: AgentClient) -> Message:
+    def _round(self, sequence: PairedSequence, step: Step, agent: ServerApi) -> PairedRound:
+        plan = RoundPlan(
+            number=self._number,
+            first_source=sequence.pairs,
+            is_interleaved=sequence.is_interleaved,
+            max_s=step.max_s,
+            long_lived_pairs=step.long_lived_pairs,
+        )
         try:
-            found: Message = agent.call(
-                "round",
-                together=sequence.is_interleaved,
-                jobs=self._jobs,
-                number=self._number,
-                first_source=sequence.pairs,
-                **step._asdict(),
-            )
+            found = agent.paired_round(self._jobs, plan)
         except WorkerDiedError as error:
             if KILLED in str(error):  # a container's limit shows in no other way
                 sequence.is_interleaved = False
@@ -107,28 +96,28 @@ class PairedCell:
         self._number += 1
         return found
 
-    def _record(self, step: Step, found: Message) -> None:
-        sources = self._sides[1].inputs.sources
+    def _record(self, step: Step, found: PairedRound) -> None:
+        names = self._sides[1].inputs.names
         shared = {"round": self._number, "spoiled": found["spoiled"], "long_lived": bool(step.long_lived_pairs)}
         rows = [
             shared
-            | {"pair": pair + 1, "side": side, "input": sources[source]["name"]}
+            | {"pair": pair + 1, "side": side, "input": names[source]}
             | sample_row(turns[pair]["stages_ns"])
-            | {name: turns[pair][name] for name in _USAGE_COLUMNS}
+            | {**turns[pair]["usage"]}
             for pair, source in enumerate(found["sources"])
             for side, turns in zip(_SIDES, found["turns"], strict=True)
         ]
         for side, turns in enumerate(found["turns"]):
-            self._major_faults[side] += sum(turn["major_faults"] for turn in turns)
+            self._major_faults[side] += sum(turn["usage"]["major_faults"] for turn in turns)
         with self._writer.lock:
             self._log.append(self._verdict.key, rows)
 
 
-def _process_figures(found: Message) -> dict[str, Round]:
+def _process_figures(found: PairedRound) -> dict[str, RoundTotals]:
     # The first inference and the first turn are on the same input.
     loads_ms = [
         start_up_ms(facts["load_ms"], facts["first_ms"], sum(turns[0]["stages_ns"].values()) / 1e6)
         for facts, turns in zip(found["facts"], found["turns"], strict=True)
     ]
-    figures = {LOAD: loads_ms, MEMORY: [facts["peak_rss_mb"] for facts in found["facts"]]}
-    return {metric: Round(old, new) for metric, (old, new) in figures.items() if old and new}
+    figures = {LOAD: loads_ms, MEMORY: [facts["peak_rss_mb"] or 0 for facts in found["facts"]]}
+    return {metric: RoundTotals(old, new) for metric, (old, new) in figures.items() if old and new}

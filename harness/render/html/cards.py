@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness.agent.protocol import HEATING
 from harness.render.html.chart import Chart, Point, Series, chart
 from harness.render.tables import rounded
 from harness.store.archive import Past
@@ -86,7 +87,7 @@ def over_time(title: str, cells: list[CellData]) -> Card | None:
     for cell in cells:
         times_s, total_ms = _sample_times_s(cell), cell.samples.every("total_ms")
         if len(times_s) == len(total_ms) > 0:
-            is_sound = np.array([reason in ("", "heating") for reason in cell.samples.spoiled])
+            is_sound = np.array([reason in ("", HEATING) for reason in cell.samples.spoiled])
             latency.append(Series(cell.precision, cell.style, _thinned(times_s[is_sound], total_ms[is_sound])))
             spoiled += _thinned(times_s[~is_sound], total_ms[~is_sound])
         memory.append(Series(cell.precision, cell.style, _thinned(*_columns(cell.memory, "time_s", "rss_mb"))))
@@ -98,7 +99,7 @@ def over_time(title: str, cells: list[CellData]) -> Card | None:
         chart("Memory, MB", label, memory),
         chart("Temperature, °C", label, [Series("", 0, sorted(heat), False, True)], y_from_zero=False),
     )
-    reasons = sorted({block["spoiled"] for cell in cells for block in cell.blocks} - {"", "heating"})
+    reasons = sorted({block["spoiled"] for cell in cells for block in cell.blocks} - {"", HEATING})
     if card and reasons:
         card.text = f"Crosses are spoiled samples ({', '.join(reasons)}), which no statistic counts."
     return card

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from harness.analysis.facts import fact_rows
 from harness.analysis.speedups import reference_of, row_of, speedup
 from harness.analysis.summary import summarize
 from harness.analysis.verdicts import GateResult
+from harness.metrics import TABLE_METRICS, Metric
 from harness.render import tables, verdicts
-from harness.render.facts import fact_rows
 from harness.render.html import cards, chart
 from harness.render.remarks import problems, remarks
 from harness.store.archive import Archive
@@ -18,7 +19,6 @@ from harness.store.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE
 from harness.store.record import CellKey, CellRecord
 from harness.store.run import Run
 
-_SAMPLE_COLUMNS = {"latency": "total_ms", "invoke": "invoke_ms"}
 _SECTIONS = {
     "accuracy": ("Accuracy against latency", cards.accuracy_against_latency),
     "distributions": ("Latency distributions", cards.distributions),
@@ -54,7 +54,7 @@ def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table],
         problems=problems(run),
         notes=list(dict.fromkeys([*remarks(run), *run.record.notes])),
         precisions=tables.ordered_precisions(summary),
-        quantities=[_figures(run, summary, name) for name in tables.QUANTITIES] if summary else [],
+        quantities=[_figures(run, summary, metric) for metric in TABLE_METRICS.values()] if summary else [],
         gates=[(gate, _interval_limit(gate)) for gate in gates],
         accuracy_tables=accuracy,
         sections=sections,
@@ -68,24 +68,24 @@ def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table],
     )
 
 
-def _figures(run: Run, summary: list[dict[str, Any]], name: str) -> tuple[str, list[Any]]:
-    quantity, rows, records = tables.QUANTITIES[name], [], {cell.key: cell for cell in run.record.cells}
+def _figures(run: Run, summary: list[dict[str, Any]], metric: Metric) -> tuple[str, list[Any]]:
+    rows, records = [], {cell.key: cell for cell in run.record.cells}
     for (workload, target), cells in tables.grouped(summary).items():
         figures = {
             precision: Figure(
-                tables.cell_text(row, quantity),
+                tables.cell_text(row, metric),
                 row["status"] == "ok",
-                _speedup_text(run, records[CellKey(target, workload, precision)], name),
+                _speedup_text(run, records[CellKey(target, workload, precision)], metric),
             )
             for precision, row in cells.items()
         }
         rows.append((workload, target, next(iter(cells.values()))["hardware"] or "", figures))
-    return quantity.title, rows
+    return tables.table_title(metric), rows
 
 
-def _speedup_text(run: Run, cell: CellRecord, quantity: str) -> str:
+def _speedup_text(run: Run, cell: CellRecord, metric: Metric) -> str:
     reference = reference_of(run, cell)
-    found = speedup(run, cell, reference, _SAMPLE_COLUMNS[quantity]) if quantity in _SAMPLE_COLUMNS else None
+    found = speedup(run, cell, reference, metric.source) if metric.is_per_sample else None
     times = "\N{MULTIPLICATION SIGN}"
     return f"against {reference.precision}: {found.text(times)}" if found else ""
 

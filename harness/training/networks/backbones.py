@@ -11,18 +11,18 @@ from torch import nn
 
 from harness.errors import UsageError
 from harness.training.catalog import CATALOG, DEFAULT_BACKBONE
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 from harness.training.networks.narrow_mobilenet import narrow_mobilenet
 
 IMAGENET_CLASSES = 1000
-CENTRED = InputSpec(224, (127.5,) * 3, (127.5,) * 3)
-IMAGENET = InputSpec(224, (123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+CENTRED = InputFormat(224, (127.5,) * 3, (127.5,) * 3)
+IMAGENET = InputFormat(224, (123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 NARROW_MOBILENET = re.compile(rf"{DEFAULT_BACKBONE}-(0\.\d+)")
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
 @dataclass(frozen=True)
-class Source:
+class BackboneSource:
     """Which network, and where its weights come from."""
 
     name: str
@@ -34,11 +34,11 @@ class Source:
 @dataclass(frozen=True)
 class Backbone:
     module: nn.Module
-    input: InputSpec
+    input: InputFormat
     width: float = 1.0
 
 
-def load_backbone(source: Source, *, keep_head: bool = False) -> Backbone:
+def load_backbone(source: BackboneSource, *, keep_head: bool = False) -> Backbone:
     """Without its head, the module gives the features that the last fully connected layer took."""
     name = source.name.removeprefix("timm/")
     entry = CATALOG.get(name)
@@ -54,13 +54,13 @@ def load_backbone(source: Source, *, keep_head: bool = False) -> Backbone:
     return replace(backbone, input=replace(backbone.input, side_px=source.side_px or backbone.input.side_px))
 
 
-def _from_harness(width: float, source: Source, keep_head: bool) -> Backbone:
+def _from_harness(width: float, source: BackboneSource, keep_head: bool) -> Backbone:
     if source.pretrained:
         raise UsageError(f"{source.name} has no pretrained weights. Pass --untrained, or use {DEFAULT_BACKBONE}.")
     return Backbone(narrow_mobilenet(width, IMAGENET_CLASSES if keep_head else 0), CENTRED, width)
 
 
-def _from_timm(name: str, source: Source, keep_head: bool) -> Backbone:
+def _from_timm(name: str, source: BackboneSource, keep_head: bool) -> Backbone:
     try:
         known = timm.is_model(name) and timm.models.get_pretrained_cfg(name) is not None
     except RuntimeError:  # a known architecture with an unknown tag after the dot
@@ -80,10 +80,10 @@ def _from_timm(name: str, source: Source, keep_head: bool) -> Backbone:
         module.reset_classifier(0)
     config = timm.data.resolve_model_data_config(module)
     mean, std = (tuple(round(255 * value, 4) for value in config[key]) for key in ("mean", "std"))
-    return Backbone(module, InputSpec(config["input_size"][-1], mean, std))
+    return Backbone(module, InputFormat(config["input_size"][-1], mean, std))
 
 
-def _from_torchvision(name: str, source: Source, keep_head: bool) -> Backbone:
+def _from_torchvision(name: str, source: BackboneSource, keep_head: bool) -> Backbone:
     is_googlenet = name == "googlenet"
     options = {"aux_logits": False, "init_weights": True} if is_googlenet else {}
     module = torchvision.models.get_model(name, **options)
@@ -105,7 +105,7 @@ def _from_torchvision(name: str, source: Source, keep_head: bool) -> Backbone:
     return Backbone(module, CENTRED if is_googlenet else IMAGENET)
 
 
-def _weights_file(source: Source, library_name: str) -> Path | None:
+def _weights_file(source: BackboneSource, library_name: str) -> Path | None:
     """`DIR/NAME.safetensors` and the like, or a hub repository saved as `DIR/NAME/`."""
     if source.weights_dir is None or not source.pretrained:
         return None
@@ -120,7 +120,7 @@ def _weights_file(source: Source, library_name: str) -> Path | None:
     )
 
 
-def _no_weights(source: Source, error: Exception) -> UsageError:
+def _no_weights(source: BackboneSource, error: Exception) -> UsageError:
     cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     return UsageError(
         f"The pretrained weights of {source.name} cannot be loaded: {cause}\n"

@@ -11,7 +11,7 @@ from harness.agent.inference.images import fit_image
 
 
 @dataclass(frozen=True)
-class InputSpec:
+class InputFormat:
     side_px: int
     mean: tuple[float, ...]  # for each channel, in pixel values from 0 to 255
     std: tuple[float, ...]

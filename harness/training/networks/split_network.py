@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from harness.training.networks.inputs import InputSpec
+from harness.training.networks.inputs import InputFormat
 
 
 class SplitNetwork(nn.Module):
-    def __init__(self, input_spec: InputSpec, frozen: Sequence[nn.Module], learner: nn.Module) -> None:
+    def __init__(self, input_spec: InputFormat, frozen: Sequence[nn.Module], learner: nn.Module) -> None:
         super().__init__()
         self.input = input_spec
         self.frozen = nn.Sequential(*frozen)  # no optimizer ever sees it; its layers may be shared

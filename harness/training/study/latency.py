@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness import api
-from harness.training.networks.backbones import Source
+from harness.analysis.summary import summarize
+from harness.commands.run import run
+from harness.observer import Observer
+from harness.render.remarks import problems
+from harness.training.networks.backbones import BackboneSource
 from harness.training.progress import Report
 from harness.training.zoo import export_workload
 from harness.workspace.folder import Workspace
@@ -21,14 +24,14 @@ def check_targets(targets: Sequence[str]) -> None:
         Workspace(Path.cwd()).targets(targets)
 
 
-def measure_latency(sources: Sequence[Source], targets: Sequence[str], report: Report) -> pd.DataFrame:
+def measure_latency(sources: Sequence[BackboneSource], targets: Sequence[str], report: Report) -> pd.DataFrame:
     """Of the networks as `harness zoo` exports them, without decoding. It is stored like any other run."""
     with tempfile.TemporaryDirectory() as folder:
         workloads = [export_workload(source, Path(folder), report) for source in sources]
         # A bare file's row is named after it.
         files = [path.with_name(f"{path.stem}_fp32.tflite").rename(path.with_suffix(".tflite")) for path in workloads]
         report(f"measuring on {', '.join(targets)}")
-        results = api.run(files=files, targets=targets)
-    for line in (*results.problems, f"The latency run is in {results.folder}"):
+        measured = run(Workspace(Path.cwd()), Observer(), files=files, targets=targets)
+    for line in (*problems(measured), f"The latency run is in {measured.folder}"):
         report(line)
-    return results.summary[COLUMNS].rename(columns={"workload": "backbone"})
+    return pd.DataFrame(summarize(measured))[COLUMNS].rename(columns={"workload": "backbone"})

@@ -10,7 +10,7 @@ import torch
 
 from harness.errors import UsageError
 from harness.files import write_csv
-from harness.training.networks.backbones import Backbone, Source, load_backbone
+from harness.training.networks.backbones import Backbone, BackboneSource, load_backbone
 from harness.training.progress import Report
 from harness.training.samples import LabelOptions, read_labelled_set
 from harness.training.splits import make_folds
@@ -51,7 +51,7 @@ def read_datasets(paths: Sequence[Path], options: LabelOptions, protocol: Protoc
 
 def run_study(
     datasets: Sequence[Dataset],
-    sources: Sequence[Source],
+    sources: Sequence[BackboneSource],
     configurations: Sequence[str],
     protocol: Protocol,
     out: Path,
@@ -87,6 +87,6 @@ def save_table(table: pd.DataFrame, path: Path) -> None:
     write_csv(path, list(table.columns), table.itertuples(index=False))
 
 
-def _load(source: Source, seed: int) -> Backbone:
+def _load(source: BackboneSource, seed: int) -> Backbone:
     torch.manual_seed(seed)
     return load_backbone(source)

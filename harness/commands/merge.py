@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.render.tables import write_tables
 from harness.store.csv_log import CsvLog, read_chunks
+from harness.store.fingerprint import SETTINGS, Fingerprint
 from harness.store.layout import CONDITIONS_FILE, MEMORY_SERIES_FILE, SAMPLES_FILE
 from harness.store.record import CellKey, CellRecord
 from harness.store.run import Run
@@ -35,25 +37,24 @@ def merge_runs(runs: list[Run], workspace: Workspace, out: Path | None) -> Run:
             writer.record.cells.append(cell)
             if key.target in run.record.targets:
                 writer.record.targets[key.target] = run.record.targets[key.target]
+    write_tables(writer.run)
     return writer.run
 
 
 def _check_alike(runs: list[Run], chosen: dict[CellKey, tuple[Run, CellRecord]]) -> None:
     """A table's row is one device and runtime, and its column one model on the same inputs."""
-    seen: dict[object, tuple[object, Run]] = {}
-
-    def require_same(what: str, value: object, run: Run, cure: str) -> None:
-        first_value, first_run = seen.setdefault(what, (value, run))
-        if value != first_value:
-            raise UsageError(f"Cannot merge {first_run.folder} and {run.folder}: {what} differs between them. {cure}")
-
-    for run in runs:
-        for name, target in run.record.targets.items():
-            require_same(f"the device named {name}", target.identity(), run, "Give each target a name of its own.")
+    first_of: dict[tuple[str, str], tuple[Run, Fingerprint]] = {}
+    cure = "Measure them at one commit with the same options, or see the change with `harness compare`."
+    # A cell that a newer run replaces still shows which device had that name.
+    checks = [(run, cell, f"the target {cell.target}", ["device"]) for run in runs for cell in run.record.cells]
     for key, (run, cell) in chosen.items():
-        cure = "Measure them at one commit with the same options, or see the change with `harness compare`."
-        if key.target in run.record.targets:
-            require_same(f"the runtime of {key.target}", run.record.targets[key.target].runtime_name, run, cure)
-        require_same(f"the model of {key.workload} {key.precision}", cell.variant_sha256, run, cure)
-        require_same(f"the input of {key.workload}", (cell.inputs_sha256, cell.decode), run, cure)
-        require_same(f"--sustained for {key.workload}", cell.planned is None, run, cure)
+        checks.append((run, cell, f"the row of {key.target}", ["runtime", "libraries"]))
+        checks.append((run, cell, f"the workload {key.workload}", ["inputs", "duration", *SETTINGS]))
+        checks.append((run, cell, f"the column of {key.workload} {key.precision}", ["pipeline", "model"]))
+    for run, cell, what, aspects in checks:
+        own = run.fingerprint(cell)
+        for aspect in filter(own.aspects.get, aspects):
+            other, first = first_of.setdefault((what, aspect), (run, own))
+            for found in first.differences(own, [aspect]):
+                cure = "Give each target a name of its own." if aspect == "device" else cure
+                raise UsageError(f"Cannot merge {other.folder} and {run.folder}: {what} differs ({found}). {cure}")

@@ -1,27 +1,13 @@
-"""A worker's memory: its own readings, and the series that the server takes from another core."""
+"""A worker's memory over time, read from another core."""
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Any
 
-from harness.agent.system import read_mb
+from harness.agent.system import rss_mb
 
 SERIES_STEP_S = 0.05
-
-
-def rss_mb(process: int | str = "self") -> float | None:
-    return read_mb(f"/proc/{process}/status", "VmRSS")
-
-
-def peak_mb() -> float | None:
-    if sys.platform == "darwin":
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    # On Linux ru_maxrss would inherit the parent's peak.
-    return read_mb("/proc/self/status", "VmHWM")
 
 
 class MemorySeries:

@@ -1,0 +1,164 @@
+"""What the controller asks of the server, and the server of a worker. mypy holds both ends to it.
+
+A request names a method and its arguments, and every value travels as JSON.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypedDict
+
+from harness.agent.job import Job
+
+KILLED = "The worker was killed (SIGKILL)"
+HEATING = "heating"  # marks the first half of a sustained run
+
+
+class RuntimeFacts(TypedDict):
+    package: str
+    version: str
+    numpy: str
+    pillow: str
+    has_xnnpack: bool
+
+
+class Reading(TypedDict):
+    temperature_c: float | None
+    clock_mhz: float | None
+    clock_limit_mhz: float | None
+    throttle_flags: int | None  # the bits of `vcgencmd get_throttled`
+    asleep_s: float  # time spent suspended since boot
+
+
+class Opened(TypedDict):
+    device: dict[str, Any]  # stored as it is; see server/device.py
+    withheld_cores: list[int]
+    reading: Reading
+    free_disk_mb: int
+    runtimes: list[str]
+
+
+class ProcessFacts(TypedDict):
+    load_ms: float
+    first_ms: float
+    model_rss_mb: float | None
+    peak_rss_mb: float | None
+    xnnpack: str
+    undelegated: list[str]
+
+
+class Usage(TypedDict):
+    wall_ns: int
+    cpu_ns: int
+    minor_faults: int
+    major_faults: int  # those that read a page from the disk
+
+
+class WorkerState(TypedDict):
+    usage: Usage
+    lost_ns: int  # to neighbours on the core
+    pinned: bool
+    peak_rss_mb: float | None
+
+
+class Conditions(TypedDict):
+    temperature_c: float | None
+    clock_mhz: float | None
+    throttle_flags: int | None
+    cpu_share: float | None
+    probe_ratio: float | None
+    spoiled: str  # the reason, or empty
+
+
+class Sample(TypedDict):
+    source: int
+    stages_ns: dict[str, int]
+    counts: dict[str, float]
+    answer: dict[str, Any]  # empty unless it was asked for
+
+
+class Block(TypedDict):
+    samples: list[Sample]
+    state: WorkerState
+    conditions: Conditions
+    memory_series: list[tuple[float, float]]  # seconds ago, MB
+
+
+class Event(TypedDict, total=False):
+    """Has one of these keys."""
+
+    process: ProcessFacts
+    block: Block
+    stayed_spoiled: str
+
+
+class Turn(TypedDict):
+    stages_ns: dict[str, int]
+    usage: Usage
+
+
+class RoundPlan(TypedDict):
+    number: int
+    first_source: int
+    is_interleaved: bool
+    max_s: float
+    long_lived_pairs: int | None
+
+
+class PairedRound(TypedDict):
+    sources: list[int]
+    turns: list[list[Turn]]  # the baseline's, then the candidate's
+    facts: list[ProcessFacts]
+    spoiled: str
+
+
+class OutputSketch(TypedDict):
+    sums: list[float]
+    nan_share: float
+
+
+class OutputSample(TypedDict):
+    pixels_crc: int | None
+    outputs: list[OutputSketch]
+
+
+SampledOutputs = dict[str, list[OutputSample]]  # by role, one for each input
+
+
+class OutputRequest(TypedDict):
+    job: Job
+    detectors: dict[str, list[int]]  # by role: the positions of boxes, scores, classes and count
+    paths: dict[str, str]  # by key; given only on the controller, which has no store
+
+
+class WorkerApi(Protocol):
+    def check(self) -> RuntimeFacts: ...
+    def load(self, job: Job, first_source: int, *, warm_up: bool, own_time: bool) -> ProcessFacts: ...
+    def warm_up(self, first_source: int) -> None: ...
+    def block(self, first_source: int, count: int, *, seconds: float) -> tuple[list[Sample], WorkerState]: ...
+    def answers(self, first_source: int, *, seconds: float) -> list[Sample]: ...
+    def turn(self, source: int, *, is_first: bool) -> Turn: ...
+    def keep_running(self, *, seconds: float) -> None: ...
+    def spin(self, *, seconds: float) -> WorkerState: ...
+    def state(self) -> WorkerState: ...
+    def probe_s(self) -> float: ...
+    def sample_outputs(self, request: OutputRequest) -> SampledOutputs: ...
+
+
+class ServerApi(Protocol):
+    """An iterator's items arrive one by one, and must be read to its end before the next request."""
+
+    def lock(self, holder: str, timeout_s: float, link_timeout_s: float) -> Iterator[str]: ...
+    def open(self, python: str, core: str | int, keep_awake: bool) -> Opened: ...
+    def use_runtime(self, name: str | None, module: str | None) -> RuntimeFacts: ...
+    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> list[str]: ...
+    def put(self, sizes: dict[str, int], *, payloads: Iterable[bytes]) -> None: ...
+    def install(self, name: str, wheels: list[str]) -> None: ...
+    def clean(self) -> int: ...
+    def measure(self, job: Job, first: int, count: int, cooldown_s: float, max_s: float | None) -> Iterator[Event]: ...
+    def sustain(self, job: Job, seconds: float) -> Iterator[Event]: ...
+    def trial(self, job: Job, seconds: float) -> Conditions: ...
+    def predict(self, job: Job, first_source: int) -> Iterator[list[Sample]]: ...
+    def sample_outputs(self, requests: list[OutputRequest]) -> list[SampledOutputs | str]: ...
+    def fit_together(self, jobs: list[Job], model_mb: float, limit_mb: float | None) -> bool: ...
+    def paired_round(self, jobs: list[Job], plan: RoundPlan) -> PairedRound: ...

@@ -52,7 +52,7 @@ def polarity(folder, *models):
     def answer(image):
         boxes, _, scores, count = detector(image)
         sums = [0] * 5
-        for top, left, bottom, right in boxes[: int(count)][scores[: int(count)] > 0.3].clip(0, 1):
+        for top, left, bottom, right in boxes[: int(count)][scores[: int(count)] > 0.3].clip(0, 1).tolist():
             area = (bottom - top) * (right - left)
             if 0 < area < 1:
                 crop = image.crop((left * image.width, top * image.height, right * image.width, bottom * image.height))

@@ -108,9 +108,8 @@ class Results:
             return [verdicts.verdict_table(self._gate)]
         if self._run.record.kind == "predict":
             first = self.predictions.head(_SHOWN_PREDICTIONS).replace("", None).dropna(axis=1, how="all")
-            return [Table("The first answers", list(first.columns), first.round(3).to_numpy().tolist())] * (
-                len(first) > 0
-            )
+            rows = first.round(3).to_numpy().tolist()
+            return [Table("The first answers", list(first.columns), rows)] if rows else []
         return [table for table in (*timing_tables(self._run), accuracy_table(self._run)) if table.rows]
 
     def _shown_lines(self) -> list[str]:
@@ -121,8 +120,10 @@ class Results:
         chunks = [pd.DataFrame(columns) for _, columns in read_chunks(self.folder / name)]
         frame = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
         for column in frame.columns.difference(list(TEXT_COLUMNS)):
-            values = frame[column]
-            frame[column] = values.map(unescape_text) if column in text_columns else pd.to_numeric(values, "coerce")
+            if column in text_columns:
+                frame[column] = frame[column].map(unescape_text)
+            else:  # a user's pipeline may give anything as a score
+                frame[column] = pd.to_numeric(frame[column], "coerce" if name == PREDICTIONS_FILE else "raise")
         return frame
 
 

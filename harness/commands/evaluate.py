@@ -113,8 +113,9 @@ def _score(evaluation: Evaluation, cell: CellRecord, variant: Variant, answers: 
 
 
 def _write_tables(evaluation: Evaluation) -> None:
-    tables = {name: evaluation.rows(name) for files in list(evaluation.scores.values()) for name in files}
-    tables[RANKING_FILE] = scoring.ranking_rows(evaluation.rows(ACCURACY_FILE))
+    names = {name for files in list(evaluation.scores.values()) for name in files}
+    tables = {name: evaluation.rows(name) for name in names}
+    tables[RANKING_FILE] = scoring.ranking_rows(tables.get(ACCURACY_FILE, []))
     for name, rows in (each for each in tables.items() if each[1]):
         columns = scoring.ACCURACY_COLUMNS if name == ACCURACY_FILE else list(rows[0])
         write_csv(evaluation.run.folder / name, columns, (map(row.get, columns) for row in rows))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, equal_work, fleet, gate, inference, regressions
+from benchmarks import commands, equal_work, fleet, gate, inference, regressions, yolo
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -16,6 +16,8 @@ BENCHMARKS = {
     "overhead": commands.time_outside_inference,
     "help": commands.help_time,
     "evaluate": commands.evaluate_overhead,
+    "cores": yolo.evaluate_on_two_cores,
+    "yolo": yolo.beside_ultralytics,
     "report": commands.report_scaling,
     "deploy": fleet.many_small_files,
     "fleet": fleet.many_targets,
@@ -35,6 +37,9 @@ BENCHMARKS = {
 @click.option(
     "--classifier", "classifiers", multiple=True, type=click.Path(exists=True, path_type=Path), help="A float one."
 )
+@click.option("--yolo", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="A detection export.")
+@click.option("--yolo-data", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="Its data.yaml.")
+@click.option("--ultralytics-python", type=click.Path(exists=True), help="A Python that has Ultralytics and LiteRT.")
 @click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="Gates for each condition.")
 @click.option("--condition", "conditions", multiple=True, type=click.Choice(gate.CONDITIONS), default=gate.CONDITIONS)
 def main(names, **options):

@@ -21,7 +21,7 @@ from ai_edge_litert.interpreter import Interpreter
 from scipy.stats import mannwhitneyu
 
 from benchmarks.rig import CORE
-from harness.plan.local_run import native_output_hidden
+from harness.tflite.native_output import native_output_hidden
 from recipes.networks import equal_layers
 
 CONDITIONS = ("quiet", "neighbour")

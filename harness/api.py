@@ -25,7 +25,7 @@ from harness.render.remarks import problems, remarks
 from harness.render.tables import Table, timing_tables
 from harness.render.terminal import aligned, plain
 from harness.store.csv_log import TEXT_COLUMNS, read_chunks
-from harness.store.layout import ACCURACY_FILE, PREDICTIONS_FILE, SAMPLES_FILE
+from harness.store.layout import ACCURACY_FILE, CLASSES_FILE, CONFUSION_FILE, PREDICTIONS_FILE, SAMPLES_FILE
 from harness.store.record import CellKey
 from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
@@ -68,7 +68,7 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """One row a cell, as in summary.csv."""
         frame = pd.DataFrame(summarize(self._run) if self._run.has_timings else [], columns=list(SUMMARY_COLUMNS))
-        return frame.astype({name: float for name in SUMMARY_COLUMNS if re.search("_ms$|_mb$|^speedup", name)})
+        return frame.astype({name: float for name in SUMMARY_COLUMNS if re.search("_ms$|_mb$|^speedup|^fps", name)})
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -78,12 +78,21 @@ class Results:
     @cached_property
     def accuracy(self) -> pd.DataFrame:
         """Of `harness evaluate`; empty for other runs."""
-        return self._table(ACCURACY_FILE, "method")
+        return self._table(ACCURACY_FILE, "method", "reference")
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        return self._table(CLASSES_FILE, "class")
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """One row for each label and prediction that occur together."""
+        return self._table(CONFUSION_FILE, "label", "prediction")
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Of `harness evaluate` or `predict`: one row an input. Labels and predictions are text."""
-        return self._table(PREDICTIONS_FILE, "label", "prediction")
+        return self._table(PREDICTIONS_FILE, "label", "prediction", "outputs_file")
 
     @cached_property
     def changes(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness.boards.wheels import download_wheels
+from harness.wheels import WheelSet
 from tests.support import arm
 from tests.support.pythons import python_3_9
 from tests.support.sandbox import HOME, PREFIX, inside, write_script
@@ -79,7 +79,7 @@ def test_two_runtimes_on_one_board_are_two_rows_and_numpy_2_is_no_trap(tiny, tmp
     monkeypatch.setenv("XDG_CACHE_HOME", tiny.env["XDG_CACHE_HOME"])
     python = python_3_9()
     device = {"architecture": os.uname().machine, "glibc": "2.34", "python": "3.9"}
-    for wheel in download_wheels(("tflite-runtime==2.14.0", "numpy>=2", "pillow"), device):
+    for wheel in WheelSet(("tflite-runtime==2.14.0", "numpy>=2", "pillow"), device).download():
         zipfile.ZipFile(wheel).extractall(tmp_path / "broken")
     broken = write_script(tmp_path / "python", f'PYTHONPATH=$PYTHONPATH:{tmp_path}/broken exec {python} "$@"')
     tiny.target("default", python=broken, workdir=tmp_path / "work")
@@ -98,7 +98,7 @@ def termux(colours, sandbox, downloads, tmp_path, monkeypatch):
     for denied in ("proc/stat", "sys/class/thermal"):
         (root / denied).chmod(0)
     device = {"architecture": "aarch64", "glibc": "2.36", "python": "3.11"}
-    for wheel in download_wheels(("tflite-runtime==2.14.0", "numpy<2", "pillow", "psutil"), device):
+    for wheel in WheelSet(("tflite-runtime==2.14.0", "numpy<2", "pillow", "psutil"), device).download():
         zipfile.ZipFile(wheel).extractall(root / "usr/lib/python3/dist-packages")
     (root / "usr/lib/python3.11/sitecustomize.py").unlink()
     (root / "usr/lib/python3.11/sitecustomize.py").write_text(

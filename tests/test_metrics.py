@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-from scipy import stats
+from PIL import Image
+from scipy import ndimage, stats
 from sklearn import metrics as sklearn_metrics
 
+from harness.agent.inference.images import fit_image
 from harness.agent.pipelines import fusion
+from harness.agent.pipelines.boxes import iou, suppress
 from harness.analysis.class_scores import class_metrics, wilson_interval
-from harness.analysis.detection_scores import Detection, Truth, score_detections
+from harness.analysis.detection_scores import COCO_IOUS, Matches, Truth, mean_over_categories
 from harness.analysis.scoring import ranking_rows
 from harness.pipelines.regression_fusion import predict_out_of_fold
+from tests.support.coco import pycocotools_maps
 
 pytestmark = pytest.mark.quick
 
@@ -78,34 +80,41 @@ def test_the_wilson_interval_equals_scipys(n, data):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_map_equals_pycocotools(seed):
-    random = np.random.default_rng(seed)
-    images, annotations, results = [], [], []
-    for image_id in range(12):
+    random, images = np.random.default_rng(seed), []
+    for _ in range(12):
         truth, found = Truth([], [], []), []
         for _ in range(random.integers(0, 5)):
             box, category, is_crowd = random.uniform(10, 50, 4), int(random.integers(1, 4)), random.random() < 0.15
-            shared = {"image_id": image_id, "category_id": category}
-            annotations.append(
-                shared | {"id": len(annotations) + 1, "bbox": box.tolist(), "area": 1, "iscrowd": is_crowd}
-            )
             for values, value in zip(truth, ([*box[:2], *box[:2] + box[2:]], category, is_crowd), strict=True):
                 values.append(value)
-            for _ in range(random.integers(0, 3)):
-                near, score = box + random.normal(0, 2, 4), round(random.random(), 1)
-                results.append(shared | {"bbox": near.tolist(), "score": score})
-                found.append(Detection([*near[:2], *near[:2] + near[2:]], score, category))
+            for _ in range(random.choice([0, 1, 2, 110], p=[0.3, 0.35, 0.3, 0.05])):
+                near = box + random.normal(0, 2, 4)
+                found.append([*near[:2], *near[:2] + near[2:], round(random.random(), 1), category])
         images.append((found, truth))
-    coco = COCO()
-    coco.dataset = {"info": {}, "annotations": annotations, "images": [{"id": each} for each in range(12)]}
-    coco.dataset["categories"] = [{"id": each} for each in range(1, 5)]
-    coco.createIndex()
-    reference = COCOeval(coco, coco.loadRes(results), "bbox")
-    reference.evaluate()
-    reference.accumulate()
-    reference.summarize()
-    assert [score_detections(images, iou).mean_average_precision for iou in (0.5, 0.75)] == pytest.approx(
-        reference.stats[1:3]
-    )
+    # An image that is left out of a draw counts for nothing, and one that all draws double changes nothing.
+    weights = np.array([[1] * 12, [0] * 4 + [2] * 8])
+    maps = mean_over_categories(Matches(images, COCO_IOUS).average_precisions(weights))
+    for by_iou, counted in zip(maps, (images, images[4:]), strict=True):
+        assert [by_iou.mean(), by_iou[0], by_iou[5]] == pytest.approx(pycocotools_maps(counted))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_suppression_matches_a_plain_version(seed):
+    random = np.random.default_rng(seed)
+    corners, classes, kept = random.uniform(0, 0.5, (300, 2)), random.integers(0, 3, 300), []
+    boxes = np.hstack([corners, corners + random.uniform(0.2, 0.5, (300, 2))])
+    overlaps = iou(boxes, boxes)
+    for box in range(300):
+        kept += [box] * all(overlaps[box, other] <= 0.5 or classes[box] != classes[other] for other in kept)
+    assert (suppress(boxes, classes, 0.5, 300), suppress(boxes, classes, 0.5, 7)) == (kept, kept[:7])
+
+
+@given(*[st.integers(1, 40)] * 4)
+def test_linear_resizing_takes_each_pixel_from_its_four_nearest(width, height, new_width, new_height):
+    pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    factors = (new_height / height, new_width / width, 1)
+    expected = ndimage.zoom(pixels.astype(float), factors, order=1, mode="nearest", grid_mode=True)
+    assert np.abs(fit_image(Image.fromarray(pixels), (new_width, new_height), "linear") - expected).max() < 2
 
 
 def test_regression_fusion_learns_and_never_scores_an_image_by_its_own_label():

@@ -20,6 +20,9 @@ _CURES = {
     "multiarray failed to import": _NUMPY_CURE,
     "CreateWrapperFromFile": _NUMPY_CURE,
     "index out of bounds": "An integer input is an index. Give its `range` under [input], or real `inputs`.",
+    "libGL.so": "That build of OpenCV needs a desktop. Name opencv-python-headless under `requirements`.",
+    "No module named": "Name its package under `requirements`, or put its file beside the pipeline's.",
+    "[detect] takes them for": "Correct `boxes`, `scores` or `outputs` there, or set another `pipeline`.",
     "MemoryError": "The target ran out of memory. Use a smaller model or smaller images.",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 
@@ -14,7 +15,11 @@ class TensorSpec(TypedDict):
     zero_point: int
 
 
-class ImageSpec(TypedDict):
+class _Letterbox(TypedDict, total=False):
+    letterbox: bool  # absent where it is false
+
+
+class ImageSpec(_Letterbox):
     width: int
     height: int
     channels: int
@@ -55,7 +60,7 @@ class Source(TypedDict):
     """One input of a workload: a file, or the seed of generated values."""
 
     name: str
-    kind: str  # image, arrays or generated
+    kind: str  # image, arrays, file or generated
     file: str
     seed: int
 
@@ -73,6 +78,10 @@ class Job(TypedDict):
     files: dict[str, str]
     settings: dict[str, Any]
     class_outputs: list[int]  # the positions of the outputs that are known to be class scores
+    requirements: list[str]
+    is_stateless: bool  # no answer depends on the inputs before it
+    keeps_weak_boxes: bool  # answers also hold the boxes that mAP is computed on
+    keeps_arrays: bool  # answers also hold raw outputs in full
     decode: str
     execution: Execution
     timeout_s: float
@@ -81,6 +90,9 @@ class Job(TypedDict):
 SINGLE_ROLE = "model"
 BACKGROUND_STAGE = "background"
 USER_PIPELINE_FILE = ".pipeline"
+HELPER_FILE_PREFIX = ".helpers/"
+YOLO_COLUMNS = {"yolo": 4, "yolov5": 5}  # those before the class scores, in a raw head
+YOLO_BOXES = (*YOLO_COLUMNS, "yolo-nms")
 
 
 def is_user_pipeline(job: Job) -> bool:
@@ -93,3 +105,12 @@ def stage_name(role: str, stage: str) -> str:
 
 def is_invoke_stage(stage: str) -> bool:
     return stage == "invoke" or stage.endswith("_invoke")
+
+
+def requirements_key(requirements: Sequence[str]) -> str:
+    return " ".join(requirements)
+
+
+def class_axis(shape: Sequence[int]) -> int:
+    """The last, but for a square map with its classes first."""
+    return 1 if len(shape) == 4 and 1 < shape[1] < shape[3] == shape[2] else -1

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.analysis.class_scores import Estimate, proportion
-from harness.analysis.detection_scores import Detection, Truth, score_detections
-from harness.pipelines.base import Answer
+from harness.analysis.detection_scores import Matches, Truth
+from harness.pipelines.base import Answer, has_boxes
 
 _SAME_BOX_IOU = 0.5
 _SAME_VALUE_SHARE = 0.05
@@ -35,17 +35,24 @@ def _agreed_share(answer: Answer, reference: Answer) -> float | None:
     # A class that comes with raw outputs was read from values that are not known to be class scores.
     if "class" in reference and not ("outputs" in reference and "outputs" in answer):
         return float(answer.get("class") == reference["class"])
-    if "boxes" in reference:
-        boxes = reference["boxes"]
-        truth = Truth([each["box"] for each in boxes], [each["class"] for each in boxes], [False] * len(boxes))
-        found = [Detection(each["box"], each["score"], each["class"]) for each in answer.get("boxes", ())]
-        hits = score_detections([(found, truth)], _SAME_BOX_IOU).hits
-        return 2 * hits / (len(found) + len(boxes)) if found or boxes else 1.0
+    if has_boxes(reference):
+        return _agreed_boxes(answer["boxes"] if has_boxes(answer) else [], reference["boxes"])
     if "outputs" in reference:
         shares = [_agreed_output(output, expected) for output, expected in _paired_outputs(answer, reference)]
         return min(shares) if shares else None
     says_nothing = all(value is None for key, value in reference.items() if key != "input")
     return None if says_nothing else float(answer == reference)
+
+
+def _agreed_boxes(boxes: list[Answer], expected: list[Answer]) -> float:
+    """Their F1. A class may be a name."""
+    numbers = {said: number for number, said in enumerate({box["class"] for box in (*boxes, *expected)})}
+    truth = Truth(
+        [box["box"] for box in expected], [numbers[box["class"]] for box in expected], [False] * len(expected)
+    )
+    found = [[*box["box"], box["score"], numbers[box["class"]]] for box in boxes]
+    hits, false_alarms, true_boxes = Matches([(found, truth)], [_SAME_BOX_IOU]).counts()
+    return 2 * hits / (hits + false_alarms + true_boxes) if boxes or expected else 1.0
 
 
 def _paired_outputs(answer: Answer, reference: Answer) -> list[tuple[Answer, Answer]]:

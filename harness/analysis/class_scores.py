@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 _BOOTSTRAP_DRAWS = 1000
 
 CLASS_SCORES = ("accuracy", "class_precision", "recall", "f1")
@@ -21,9 +21,9 @@ class Estimate(NamedTuple):
 
 def wilson_interval(successes: float, n: int) -> tuple[float, float]:
     """scipy's takes whole counts only, and agreement counts an input in part."""
-    centre = successes + _Z_95**2 / 2
-    radius = _Z_95 * math.sqrt(successes * (n - successes) / n + _Z_95**2 / 4)
-    return max((centre - radius) / (n + _Z_95**2), 0), min((centre + radius) / (n + _Z_95**2), 1)
+    centre = successes + Z_95**2 / 2
+    radius = Z_95 * math.sqrt(successes * (n - successes) / n + Z_95**2 / 4)
+    return max((centre - radius) / (n + Z_95**2), 0), min((centre + radius) / (n + Z_95**2), 1)
 
 
 def proportion(successes: float, n: int) -> Estimate:

@@ -44,8 +44,8 @@ def row_of(run: Run, cell: CellRecord) -> list[CellRecord]:
 
 
 def reference_of(run: Run, cell: CellRecord) -> CellRecord:
-    """fp32, or else the row's first precision."""
-    return min(row_of(run, cell), key=lambda each: each.precision != "fp32")
+    """The one that was chosen, or fp32, or else the row's first precision."""
+    return min(row_of(run, cell), key=lambda each: (each.precision != cell.reference, each.precision != "fp32"))
 
 
 def speedup(run: Run, cell: CellRecord, reference: CellRecord, column: str = "total_ms") -> Speedup | None:

@@ -17,7 +17,7 @@ _FIRST_COLUMNS = (
     *("peak_rss_mb", "model_rss_mb", "min_ms", "p99_ms", "max_ms", "invoke_mean_ms", "invoke_std_ms"),
     *("peak_rss_std_mb", "processes", "spoiled", "xnnpack", "pipeline", "inputs", "input_count", "decode"),
     *("model_mb", "untrained", "latency_only", "error"),
-    *("speedup", "speedup_low", "speedup_high", "reference"),
+    *("speedup", "speedup_low", "speedup_high", "reference", "fps"),
 )
 _METRIC_COLUMNS = [column for metric in METRICS.values() for column in metric.columns.values()]
 SUMMARY_COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *_METRIC_COLUMNS)))
@@ -51,7 +51,8 @@ def summarize_cell(run: Run, cell: CellRecord) -> dict[str, Any]:
     if found := speedup(run, cell, reference):
         row |= {"speedup": found.ratio, "speedup_low": found.low, "speedup_high": found.high}
         row["reference"] = reference.precision
-    return row | metric_columns(samples, processes)
+    row |= metric_columns(samples, processes)
+    return row | {"fps": 1000 / row["mean_ms"] if row["mean_ms"] else None}
 
 
 def metric_columns(samples: Samples, processes: Sequence[ProcessRecord]) -> dict[str, Any]:

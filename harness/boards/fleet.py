@@ -9,8 +9,8 @@ from harness.agent.protocol import ServerApi
 from harness.boards.client import WorkerDiedError
 from harness.boards.session import Session
 from harness.errors import HarnessError, LinkError, MeasureError, UsageError
-from harness.files import StoredFile
 from harness.observer import Observer
+from harness.plan.variants import Variant
 from harness.workspace.target import LOCAL, Target
 
 _RECONNECTIONS_A_STEP = 3
@@ -32,7 +32,7 @@ class Board:
         self.observer = observer
         self.stopping = threading.Event()
         self.device: dict[str, Any] = {}
-        self._files: list[StoredFile] = []
+        self._variants: list[Variant] = []
         self._session: Session | None = None
 
     @property
@@ -49,9 +49,9 @@ class Board:
         self.device = self._session.device
         return self._session
 
-    def deploy(self, files: Iterable[StoredFile]) -> None:
-        """Connects, provides the runtime, and keeps `files` on the target from now on."""
-        self._files = list(files)
+    def deploy(self, variants: Iterable[Variant]) -> None:
+        """Connects, provides the runtime, and keeps what these need on the target from now on."""
+        self._variants = list(variants)
         self.connect()
         try:
             self._provide()
@@ -95,7 +95,9 @@ class Board:
 
     def _provide(self) -> None:
         self.session.provide_runtime()
-        self.session.copy(self._files)
+        for requirements in filter(None, dict.fromkeys(each.workload.requirements for each in self._variants)):
+            self.session.provide_requirements(requirements)
+        self.session.copy(file for variant in self._variants for file in variant.files)
 
     def _reconnect(self, cause: LinkError) -> None:
         before = self._identity()

@@ -9,6 +9,8 @@ from harness.errors import MeasureError
 LITERT, TFLITE_RUNTIME = "ai-edge-litert", "tflite-runtime"
 TERMUX_PACKAGES = ("python", "python-tflite-runtime", "python-numpy", "python-pillow", "python-psutil")
 _APT_PACKAGES = ("python3-numpy", "python3-pil", "python3-psutil")
+# What has no wheel for Android or 32-bit ARM, by its name on Termux and on Debian.
+_SYSTEM_BUILDS = {"opencv": ("opencv-python", "python3-opencv"), "scipy": ("python-scipy", "python3-scipy")}
 _OLDEST_FAST_VERSIONS = {LITERT: (2, 1), TFLITE_RUNTIME: (2, 13)}
 # From 2.1.6 the binaries need this glibc, though their wheels' tags ask for less.
 _NEWER_LITERT_GLIBC = (2, 34)
@@ -69,6 +71,14 @@ def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -
         return RuntimePlan(TFLITE_RUNTIME, (runtime, "numpy<2", "pillow", "psutil"))
     versions = ">=2.1.0,<2.5" if glibc >= _NEWER_LITERT_GLIBC else "==2.1.0"
     return RuntimePlan(LITERT, (LITERT + (f"=={version}" if version else versions), "numpy", "pillow", "psutil"))
+
+
+def system_packages_for(device: dict[str, Any], names: list[str]) -> tuple[str, list[tuple[str, ...]]]:
+    """The package manager, and what to ask it for in turn, for those of a pipeline's packages that need it."""
+    builds = [_SYSTEM_BUILDS[name] for name in names if name in _SYSTEM_BUILDS]
+    if builds and device["android"]:
+        return "pkg", [*[("x11-repo",)] * ("opencv" in names), tuple(termux for termux, _ in builds)]
+    return "apt-get", [tuple(debian for _, debian in builds)] if builds and device["architecture"] == "armv7l" else []
 
 
 def install_command(package_manager: str, packages: tuple[str, ...], *, as_root: bool) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.agent.protocol import Opened, RuntimeFacts, ServerApi
-from harness.boards import runtime_choice, transport, wheels
+from harness.boards import runtime_choice, transport
 from harness.boards.client import AgentClient
 from harness.boards.shell import AgentStream, NoPythonError, is_root, run_install_command, start_agent
 from harness.errors import LinkError, MeasureError
 from harness.files import StoredFile
 from harness.observer import Observer
+from harness.wheels import WheelSet, package_name, provided_by, unmet
 from harness.workspace.target import Target
 
 _PAYLOAD_BYTES = 1 << 18
@@ -56,22 +57,32 @@ class Session:
         if not pin and (self.target.python or self.target.host is None) and self._use(None, None):
             return
         plan = runtime_choice.choose_runtime(self.device, pin)
-        name = wheels.wheel_set_name(plan.wheels, self.device) if plan.wheels else None
+        wheels = WheelSet(plan.wheels, self.device)
+        name = wheels.name if plan.wheels else None
         if name in self.opened["runtimes"] and self._use(name, plan.module):
             return
         if self._use(None, plan.module) and runtime_choice.is_as_good(self.runtime, plan, pin):
             return
         self.installed_runtime = True
         if name:
-            self._status(f"installing {plan.wheels[0]}")
-            files = [StoredFile.of(path) for path in wheels.download_wheels(plan.wheels, self.device)]
-            self.copy(files)
-            self.agent.install(name, [file.key for file in files])
+            self._install_wheels(wheels)
         if plan.system_packages and not (name and self._use(name, plan.module)):
             self._install_system_packages(plan.package_manager, plan.system_packages)
         self.runtime = self.agent.use_runtime(name, plan.module)
         if pin and pin[1] and not runtime_choice.is_as_good(self.runtime, plan, pin):
             raise MeasureError(f"Only {pin[0]} {self.runtime['version']} can be had there. Change `runtime`.")
+
+    def provide_requirements(self, requirements: tuple[str, ...]) -> None:
+        """What the target's Python has is used. The rest comes from the system if numpy does, or else as wheels."""
+        missing = unmet(requirements, self.agent.installed())
+        manager, packages = runtime_choice.system_packages_for(self.device, list(map(package_name, missing)))
+        for step in packages:
+            self._install_system_packages(manager, step)
+        if missing := unmet(missing, self.agent.installed()) if packages else missing:
+            wheels = WheelSet(missing, self.device, provided_by(self.runtime))
+            if wheels.name not in self.opened["runtimes"]:
+                self._install_wheels(wheels)
+            self.agent.use_packages(list(requirements), wheels.name)
 
     def copy(self, files: Iterable[StoredFile]) -> None:
         """Sends those that the target lacks."""
@@ -88,6 +99,14 @@ class Session:
             self.copied_files += len(missing)
             self.copied_bytes += size_bytes
         self._present = set(wanted)
+
+    def _install_wheels(self, wheels: WheelSet) -> None:
+        self._status(f"installing {', '.join(wheels.requirements if wheels.provided else wheels.requirements[:1])}")
+        files = [StoredFile.of(path) for path in wheels.download()]
+        self.copy(files)
+        self.agent.install(wheels.name, [file.key for file in files])
+        self.opened["runtimes"].append(wheels.name)
+        self._present.clear()
 
     def _start_agent(self, install_python: bool) -> AgentStream:
         arguments = self._transport, self._python, self.target.workdir, self.target.link_timeout_s + _START_ALLOWANCE_S

@@ -12,19 +12,21 @@ from harness.cli.output import ExitCode, note, print_json, print_table, say
 @options.measuring
 @options.labels
 @options.classes
+@options.reference
 def command(as_json: bool, **chosen: Any) -> ExitCode:
     """Measure each precision's accuracy on each target.
 
-    Without labels, it measures agreement with fp32.
+    Without labels, it measures agreement with fp32, or with --reference.
 
     \b
     Examples:
       harness evaluate
+      harness evaluate yolo/*.tflite --labels data.yaml
       harness evaluate model.tflite --precisions int8 --images photos --mean 127.5 --std 127.5
     """
     from harness.cli.show import show_problems
     from harness.commands.evaluate import evaluate
-    from harness.render.accuracy_table import accuracy_table
+    from harness.render.accuracy_table import accuracy_table, class_tables
     from harness.render.remarks import remarks
     from harness.store.layout import ACCURACY_FILE
 
@@ -36,8 +38,8 @@ def command(as_json: bool, **chosen: Any) -> ExitCode:
     for remark in remarks(run):
         say(remark)
     say(f"Results: {run.folder}\n")
-    if rows:
-        print_table(*accuracy_table(run))
+    for table in [*class_tables(run), accuracy_table(run)] if rows else ():
+        print_table(*table)
     if rows and not any(row.get(name) is not None for row in rows for name in ("accuracy", "boxes", "agreement")):
-        note("There is nothing to score by. Give --labels, or a second precision beside fp32.")
+        note("There is nothing to score by. Give --labels, a second precision, or one model as --reference.")
     return show_problems(run)

@@ -13,11 +13,12 @@ from harness.cli.output import ExitCode
 @options.thresholds
 @click.option("--time-budget", metavar="60s", help="How long a cell may take to reach a verdict.")
 @click.option("--min-accuracy", metavar="80%", help="A floor on accuracy; needs labels.")
-@click.option("--min-agreement", metavar="95%", help="A floor on agreement with fp32.")
+@click.option("--min-agreement", metavar="95%", help="A floor on agreement with the reference.")
 @options.allowances
 @options.measuring
 @options.labels
 @options.classes
+@options.reference
 @click.option("--runs", type=click.IntRange(1, 10**7), metavar="N", help="Timed inferences for absolute budgets.")
 def command(as_json: bool, **chosen: Any) -> ExitCode:
     """Measure a change beside its baseline, and give a verdict.

@@ -31,6 +31,8 @@ def command(file: Path, as_json: bool) -> None:
         say(f"{name}: {'unknown' if facts[name] is None else format(facts[name], ',')}")
     if scaling := facts["input_scaling"]:
         say(f"input scaling: mean {scaling['mean']}, std {scaling['std']}")
+    if export := facts["yolo"]:
+        say(f"YOLO task: {export['task']}")
     say("operators: " + ", ".join(f"{count} {name}" for name, count in facts["operators"].items()) + "\n")
     for name, signature in (facts["signatures"] or {"": facts}).items():
         rows = [

@@ -53,8 +53,11 @@ allowances = all_of(
     click.option("--allow-removed", is_flag=True, help="Pass although cells of the baseline are gone."),
     click.option("--allow-new", is_flag=True, help="Pass although every cell is new, so that nothing is compared."),
 )
-labels = click.option("--labels", type=click.Path(), metavar="FILE", help="A label file, class folders or COCO boxes.")
-classes = click.option("--classes", metavar="cat,dog", help="The names of the model's outputs, in order.")
+labels = click.option(
+    "--labels", type=click.Path(), metavar="FILE", help="A label file, class folders, COCO's .json or YOLO's data.yaml."
+)
+classes = click.option("--classes", metavar="FILE|cat,dog", help="The names of the model's classes, in order.")
+reference = click.option("--reference", metavar="NAME", help="The precision or file to compare with; fp32 by default.")
 workloads = all_of(
     click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE.tflite]..."),
     click.option(
@@ -67,7 +70,9 @@ workloads = all_of(
     ),
     click.option("--precisions", multiple=True, metavar="fp32,int8", help="Only these. Any missing come from fp32."),
     click.option("--images", type=click.Path(), metavar="DIR", help="Images to run on."),
-    click.option("--inputs", type=click.Path(), metavar="DIR", help=".npy or .npz files to run on."),
+    click.option(
+        "--inputs", type=click.Path(), metavar="DIR", help=".npy or .npz files, or any for your own pipeline."
+    ),
     click.option("--max-inputs", type=click.IntRange(1, 10**6), metavar="N", help="Use at most N; timings take 30."),
     click.option(
         "--decode",

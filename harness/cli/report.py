@@ -18,7 +18,8 @@ from harness.cli.output import ExitCode, note, print_json, print_table, say
 def command(names: tuple[str, ...], out: Path | None, as_json: bool, **forms: bool) -> ExitCode:
     """Rebuild tables, merge runs, write the HTML report.
 
-    With no RUN it takes the latest. Several runs are merged into a new one.
+    With no RUN it takes the latest. Several runs are merged into a new one. Models that were
+    evaluated on the same labels stand in one table, with their latency.
 
     \b
     Examples:
@@ -31,12 +32,13 @@ def command(names: tuple[str, ...], out: Path | None, as_json: bool, **forms: bo
     report = build_report(options.workspace(), names, out, [form for form, wanted in forms.items() if wanted])
     for text in [*report.run.record.notes, *report.notes]:
         note(text)
+    tables = [table._asdict() for table in report.other_tables]
     if report.run.has_timings:
-        exit_code = show_run(report.run, as_json=as_json)
+        exit_code = show_run(report.run, as_json=as_json, tables=tables)
     else:
         exit_code = show_problems(report.run)
         if as_json:
-            print_json({"folder": report.run.folder, "tables": [table._asdict() for table in report.other_tables]})
+            print_json({"folder": report.run.folder, "tables": tables})
     if not as_json:
         for table in report.other_tables:
             print_table(*table)

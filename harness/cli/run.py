@@ -10,6 +10,7 @@ from harness.cli.output import ExitCode
 
 @click.command("run")
 @options.measuring
+@options.reference
 @click.option("--runs", type=int, metavar="N", help="Timed inferences a cell; by default 30 in each process.")
 @click.option(
     "--processes",

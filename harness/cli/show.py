@@ -8,16 +8,16 @@ from harness.cli.output import ExitCode, exit_code_for, note, print_json, print_
 from harness.metrics import END_TO_END, TABLE_METRICS
 from harness.render import verdicts
 from harness.render.remarks import problems, remarks
-from harness.render.tables import speedup_table, wide_table
+from harness.render.tables import fps_table, speedup_table, wide_table
 from harness.store.run import Run
 
 
-def show_run(run: Run, *, as_json: bool) -> ExitCode:
+def show_run(run: Run, *, as_json: bool, **more_json: object) -> ExitCode:
     summary = summarize(run)
     for remark in remarks(run):
         (note if as_json else say)(remark)
     if as_json:
-        print_json({"folder": run.folder, "summary": summary, "notes": run.record.notes + remarks(run)})
+        print_json({"folder": run.folder, "summary": summary, "notes": run.record.notes + remarks(run)} | more_json)
     else:
         say(f"Results: {run.folder}\n")
         if any(row["n"] for row in summary):
@@ -25,8 +25,8 @@ def show_run(run: Run, *, as_json: bool) -> ExitCode:
                 title, header, rows = wide_table(summary, TABLE_METRICS[name])
                 print_table(title, header[:-2], [row[:-2] for row in rows])
         print_table(*wide_table(summary, TABLE_METRICS[END_TO_END]))
-        if (speedups := speedup_table(summary)).rows:
-            print_table(*speedups)
+        for table in (table for table in (fps_table(summary), speedup_table(summary)) if table.rows):
+            print_table(*table)
     return show_problems(run)
 
 

@@ -12,11 +12,15 @@ from harness.cli.zoo import EXISTING, EXISTING_FOLDER, FOLDER, SIDE_PX, show_pro
 POSITIVE = click.IntRange(min=1)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+
+def _class_names(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    from harness.workspace.selection import read_selection
+
+    return read_selection({"classes": text}).classes
+
+
 classes_option = click.option(
-    "--classes",
-    metavar="A,B",
-    callback=lambda _context, _option, text: tuple(name.strip() for name in text.split(",")) if text else None,
-    help="The class names in order, negative first.",
+    "--classes", metavar="FILE|A,B", callback=_class_names, help="The class names in order, negative first."
 )
 raters_option = click.option(
     "--raters",

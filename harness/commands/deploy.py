@@ -32,7 +32,7 @@ def deploy(workspace: Workspace, observer: Observer, **options: Any) -> dict[str
     deployments = {target.name: Deployment() for target in fleet.targets}
 
     def work(board: Board) -> None:
-        board.deploy(file for variant in variants for file in variant.files)
+        board.deploy(variants)
         done = board.session
         copied = (done.copied_files, done.copied_bytes, done.copied_agent, done.installed_runtime)
         deployment = deployments[board.target.name] = Deployment(done.device, {**done.runtime}, *copied)
@@ -49,7 +49,8 @@ def deploy(workspace: Workspace, observer: Observer, **options: Any) -> dict[str
 
 def _error_of_one_inference(board: Board, job: Job) -> str | None:
     try:
-        board.attempt(lambda agent: list(agent.predict(job | {"sources": job["sources"][:1]}, 0)))
+        first: Job = job | {"sources": job["sources"][:1]}
+        board.attempt(lambda agent: list(agent.predict(first, 0, on_all_cores=False, limit_mb=None)))
     except MeasureError as error:
         return str(error)
     return None

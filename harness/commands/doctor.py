@@ -11,8 +11,8 @@ from harness.boards.fleet import Board, Fleet
 from harness.observer import Observer
 from harness.plan.prepare import prepare_for_timing
 from harness.render.remarks import SPOILED_CURES
+from harness.workspace.bare_files import bare_workloads
 from harness.workspace.folder import Workspace
-from harness.workspace.selection import bare_workloads
 
 _TRIAL_MODEL = Path(bootstrap.__file__).parent / "worker/doubler.tflite"
 _TRIAL_S = 0.5
@@ -37,7 +37,7 @@ def doctor(workspace: Workspace, observer: Observer, targets: tuple[str, ...]) -
     def work(board: Board) -> None:
         diagnosis = diagnoses[board.target.name]
         try:
-            board.deploy(trial.files)
+            board.deploy([trial])
         finally:  # the device is worth showing even where it has no runtime
             diagnosis.device = board.device
         state = board.attempt(lambda agent: agent.trial(trial.job, _TRIAL_S))

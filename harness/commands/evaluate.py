@@ -13,20 +13,24 @@ from harness.commands.steps.timing import PlannedCell
 from harness.errors import MeasureError
 from harness.files import Folder, write_csv
 from harness.observer import Observer
-from harness.pipelines import kind_of
 from harness.pipelines.base import Row
-from harness.plan.evaluation import prepare_for_answers
+from harness.plan.evaluation import prepare_for_predictions, prepare_for_scores
 from harness.plan.variants import Variant
-from harness.store.layout import ACCURACY_FILE, ANSWERS_FOLDER, PREDICTIONS_FILE, RANKING_FILE
+from harness.render.predictions import PREDICTION_COLUMNS, prediction_row
+from harness.store.layout import (
+    ACCURACY_FILE,
+    ANSWERS_FOLDER,
+    OUTPUTS_FOLDER,
+    PREDICTIONS_FILE,
+    RANKING_FILE,
+    inner_path,
+)
 from harness.store.record import CellKey, CellRecord
 from harness.store.run import Run
 from harness.workspace.folder import Workspace
+from harness.workspace.reading import read_flag
+from harness.workspace.references import Name
 from harness.workspace.selection import read_selection, select_workloads
-
-PREDICTION_COLUMNS = (
-    *("target", "workload", "precision", "input", "label", "prediction"),
-    *("score", "polarity", "image_polarity", "boxes"),
-)
 
 
 @dataclass
@@ -44,12 +48,10 @@ class Evaluation:
     def predictions(self) -> Iterator[Row]:
         for cell, variant in self.cells:
             labels = variant.inputs.labels
-            classes = labels.classes if labels else kind_of(variant.pipeline).classes(variant.workload) or ()
+            classes = labels.classes if labels else variant.classes or ()
             for position, answer in enumerate(self.answers.get(cell.key, ())):
-                said, row = answer.get("class", answer.get("value")), answer | cell.key._asdict()
+                row = prediction_row(answer, classes) | cell.key._asdict()
                 row["label"] = classes[labels.items[position].label] if labels else None
-                row["prediction"] = classes[said] if isinstance(said, int) and 0 <= said < len(classes) else said
-                row["boxes"] = len(answer["boxes"]) if isinstance(answer.get("boxes"), list) else None
                 yield {name: row.get(name) for name in PREDICTION_COLUMNS}
 
 
@@ -63,7 +65,7 @@ def predict(
     from harness.render.pictures import write_pictures
 
     done = _answer(workspace, observer, "predict", out, options)
-    for cell, variant in () if no_pictures else done.cells:
+    for cell, variant in () if read_flag(no_pictures, "no_pictures") else done.cells:
         done.pictures += write_pictures(done.run.folder, cell.key, variant, done.answers.get(cell.key, ()))
     return done
 
@@ -73,11 +75,11 @@ def _answer(
 ) -> Evaluation:
     selection, scored = read_selection(options), kind == "evaluate"
     fleet = Fleet(workspace.targets(selection.targets), observer)
-    variants = [
-        variant
-        for workload in select_workloads(workspace, selection)
-        for variant in prepare_for_answers(workload, observer, limit=selection.max_inputs, scored=scored)
-    ]
+    workloads, references = select_workloads(workspace, selection), dict[str, Name]()
+    if scored:
+        variants, references = prepare_for_scores(workloads, observer, selection.max_inputs)
+    else:
+        variants = prepare_for_predictions(workloads, observer, selection.max_inputs)
     cells = [(plan_cell(target.name, variant, None), variant) for target in fleet.targets for variant in variants]
     recording = Recording.create(workspace, out, kind, {"selection": selection}, [cell for cell, _ in cells])
     evaluation = Evaluation(recording.run, cells)
@@ -86,13 +88,15 @@ def _answer(
         own = {number: each for number, each in enumerate(cells, 1) if each[0].target == board.target.name}
         observer.expect(board.target.name, sum(cell.input_count for cell, _ in own.values()))
         fail_wrong_outputs(board, list(own.values()))
-        for number, (cell, variant) in (each for each in own.items() if not each[1][0].error):
+        runnable = [each for each in own.items() if not each[1][0].error]
+        for number, (cell, variant) in sorted(runnable, key=lambda each: each[1][0].key[1:] not in references.values()):
             cell.answers_file = f"{ANSWERS_FOLDER}/{number}.jsonl"
-            answers = evaluation.answers[cell.key] = Answers(recording.run.folder / cell.answers_file)
+            outputs_folder = None if scored else OUTPUTS_FOLDER / inner_path(cell.key)
+            answers = evaluation.answers[cell.key] = Answers(recording.run.folder / cell.answers_file, outputs_folder)
             try:
                 answers.collect(board, variant)
                 if scored:
-                    _score(evaluation, cell, variant, answers)
+                    _score(evaluation, cell, variant, CellKey(cell.target, *references[cell.workload]))
                 cell.finished, cell.inference_s = True, answers.inference_s
             except MeasureError as error:
                 cell.error = str(error)
@@ -105,11 +109,14 @@ def _answer(
     return evaluation
 
 
-def _score(evaluation: Evaluation, cell: CellRecord, variant: Variant, answers: Answers) -> None:
-    fp32, labels = cell.key._replace(precision="fp32"), variant.inputs.labels
-    rows = scoring.score(variant, answers, evaluation.answers[fp32] if fp32 in evaluation.scores else None)
-    others = kind_of(variant.pipeline).other_tables(answers, labels) if labels else {}
-    evaluation.scores[cell.key] = {ACCURACY_FILE: rows, **others}
+def _score(evaluation: Evaluation, cell: CellRecord, variant: Variant, reference: CellKey) -> None:
+    """A reference is scored before the cells that are compared with it."""
+    expected = evaluation.answers[reference] if reference in evaluation.scores else None
+    tables = scoring.score(variant, evaluation.answers[cell.key], expected)
+    name = reference.precision if reference.workload == cell.workload else f"{reference.workload} {reference.precision}"
+    for row in tables[ACCURACY_FILE]:
+        row["reference"] = name if "agreement" in row else None
+    evaluation.scores[cell.key] = tables
 
 
 def _write_tables(evaluation: Evaluation) -> None:

@@ -9,6 +9,7 @@ from harness.commands.merge import merge_runs
 from harness.files import require_replaceable, write_atomically
 from harness.render import exports
 from harness.render.accuracy_table import accuracy_table
+from harness.render.choice_table import choice_table
 from harness.render.tables import Table, timing_tables, write_tables
 from harness.render.text_tables import latex_table, markdown_table
 from harness.render.verdicts import stored_verdicts, verdict_table
@@ -50,7 +51,9 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
         main = runs[-1]
     gates = [result for run in runs if (result := stored_verdicts(run.folder))]
     accuracy = [table for run in runs if (table := accuracy_table(run)).rows]
-    report = Report(main, [*map(verdict_table, gates), *accuracy], [], [])
+    archive = Archive(workspace.results_dir, runs)
+    choices = list(map(choice_table, archive.scored_alike(runs)))
+    report = Report(main, [*map(verdict_table, gates), *accuracy, *choices], [], [])
     contents = {
         form: "\n".join(map(render, [*timing_tables(main), *report.other_tables]))
         for form, render in (("markdown", markdown_table), ("latex", latex_table))
@@ -59,9 +62,8 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
     if "html" in forms:
         from harness.render.html.page import render_page
 
-        archive = Archive(workspace.results_dir, runs)
         shown = main if main.has_timings else archive.newest_timings_of(main) or main
-        contents["html"] = render_page(shown, gates, accuracy, archive)
+        contents["html"] = render_page(shown, gates, choices, accuracy, archive)
         report.notes += [f"Left out of the history: {reason}" for reason in archive.unreadable]
     for form, content in contents.items():
         report.written.append((out or main.folder) / _FILES[form][0])

@@ -20,6 +20,7 @@ from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 from harness.workspace.quantities import parse_duration_s
 from harness.workspace.reading import OPTIONS, Settings, convert
+from harness.workspace.references import precision_named
 from harness.workspace.selection import Selection, read_selection, select_workloads
 
 
@@ -89,7 +90,10 @@ def _resume(workspace: Workspace, folder: Path, given: RunSettings, observer: Ob
 
 
 def _plan(workspace: Workspace, fleet: Fleet, settings: RunSettings) -> list[PlannedCell]:
-    variants = prepare_for_timing(select_workloads(workspace, settings.selection), fleet.observer, settings.runs)
+    workloads, reference = select_workloads(workspace, settings.selection), settings.selection.reference
+    if reference and not any(precision_named(each, reference) in each.selected for each in workloads):
+        raise UsageError(f"--reference: `{reference}` is no precision or file that is measured. Name one that is.")
+    variants = prepare_for_timing(workloads, fleet.observer, settings.runs)
     cells = [(plan_cell(target.name, variant, None), variant) for target in fleet.targets for variant in variants]
     for cell, variant in () if settings.sustained_s else cells:
         cell.planned = planned_samples(variant, settings.runs, settings.process_count)

@@ -1,18 +1,15 @@
 """Boxes in COCO's JSON form."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
+from harness.datasets.boxes import Box, BoxedImage, BoxSet
 from harness.datasets.labels import locate_images
 from harness.errors import UsageError
 from harness.workspace.reading import Positive, read_text
 
 MAX_COCO_FILE_MB = 1000
-
-Box = tuple[float, float, float, float]
 
 
 class _Image(msgspec.Struct):
@@ -26,11 +23,12 @@ class _Annotation(msgspec.Struct):
     image_id: int | str
     bbox: Box
     category_id: int = 1
-    iscrowd: bool = False
+    iscrowd: bool | float | None = False
 
 
 class _Category(msgspec.Struct):
     id: int
+    name: str | int | None = None
 
 
 class _File(msgspec.Struct):
@@ -39,21 +37,7 @@ class _File(msgspec.Struct):
     categories: list[_Category] = []
 
 
-class BoxedImage(NamedTuple):
-    path: Path
-    name: str
-    boxes: list[Box]  # left, top, right, bottom, as fractions
-    categories: list[int]
-    crowds: list[bool]
-
-
-@dataclass(frozen=True)
-class Coco:
-    images: tuple[BoxedImage, ...]
-    category_ids: tuple[int, ...]
-
-
-def read_coco(path: Path, images_dir: Path | None = None) -> Coco:
+def read_coco(path: Path, images_dir: Path | None = None) -> BoxSet:
     try:
         content = msgspec.json.decode(read_text(path, MAX_COCO_FILE_MB), type=_File, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -77,13 +61,14 @@ def read_coco(path: Path, images_dir: Path | None = None) -> Coco:
         width, height = sizes[key]
         images[key].boxes.append((x / width, y / height, (x + box_width) / width, (y + box_height) / height))
         images[key].categories.append(annotation.category_id)
-        images[key].crowds.append(annotation.iscrowd)
+        images[key].crowds.append(bool(annotation.iscrowd))
     if not content.annotations:
         raise UsageError(f"{path} holds no boxes. Add `annotations`, or name another file.")
     if all(max(each.bbox) <= 1 for each in content.annotations):
         raise UsageError(f"{path} gives its boxes as fractions. COCO's are x, y, width, height in pixels.")
     category_ids = {each.id for each in content.categories} | {each.category_id for each in content.annotations}
-    return Coco(tuple(images.values()), tuple(sorted(category_ids)))
+    names = {each.id: str(each.name) for each in content.categories if each.name is not None}
+    return BoxSet(tuple(images.values()), tuple(sorted(category_ids)), names)
 
 
 def _size(path: Path) -> tuple[float, float]:

@@ -1,9 +1,9 @@
-"""Finds the images or arrays in a user's folder, and checks them before any board is touched."""
+"""Finds the inputs in a user's folder, and checks them before any board is touched."""
 
 import os
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +16,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".we
 ARRAY_SUFFIXES = (".npy", ".npz")
 MAX_FILES = 1_000_000
 _UNDECODED_PHOTOS = (".heic", ".heif", ".avif", ".dng", ".cr2", ".nef", ".arw")
+_CHORES = ("readme", "license", "licence", "thumbs", "desktop")
 
 Item = TypeVar("Item")
 
@@ -35,21 +36,11 @@ def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
         )
     paths: dict[str, Path] = {}
     strays: Counter[str] = Counter()
-    visited = set()
-    for parent, folders, names in os.walk(location, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = [
-            name for name in folders if _is_visible(name) and os.path.realpath(f"{parent}/{name}") not in visited
-        ]
-        prefix = "" if parent == str(location) else os.path.relpath(parent, location) + "/"
-        for name in filter(_is_visible, names):
-            suffix = os.path.splitext(name)[1].lower()
-            if suffix in suffixes:
-                paths[printable(prefix + name)] = Path(parent, name)
-            else:
-                strays[suffix] += 1
-        if len(paths) + strays.total() > MAX_FILES:
-            raise UsageError(f"{location} holds over {MAX_FILES:,} files. Name a smaller folder.")
+    for name, parent, file_name in _walk(location):
+        if (suffix := os.path.splitext(file_name)[1].lower()) not in suffixes:
+            strays[suffix] += 1
+        elif suffix in IMAGE_SUFFIXES + ARRAY_SUFFIXES or not _is_chore(file_name):
+            paths[printable(name)] = Path(parent, file_name)
     notes = [
         f"{strays[suffix]} {suffix} files in {location} are left out: boards cannot decode them. Convert them to JPEG."
         for suffix in _UNDECODED_PHOTOS
@@ -58,6 +49,44 @@ def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
     if not paths:
         raise UsageError(" ".join([f"{location} ({named_by}) holds no {', '.join(suffixes)} file.", *notes]))
     return Found(dict(sorted(paths.items())), notes)
+
+
+def own_suffixes(location: Path) -> tuple[Sequence[str], list[str]]:
+    """Those of the inputs of a user's pipeline, and notes: arrays if there are any, or else the commonest kind."""
+    names = [name for _, _, name in _walk(location) if not _is_chore(name)] if location.is_dir() else [location.name]
+    counts = Counter(os.path.splitext(name)[1].lower() for name in names)
+    (first, most), (second, next_most) = (*counts.most_common(2), ("", 0), ("", 0))[:2]
+    cure = f'Say which are inputs in the workload\'s file: suffixes = ["{first}"].'
+    chosen: Sequence[str] = IMAGE_SUFFIXES if first in IMAGE_SUFFIXES else (first,)
+    if counts.keys() & ARRAY_SUFFIXES or not counts:
+        chosen = ARRAY_SUFFIXES
+    elif most == next_most and second not in chosen:
+        raise UsageError(f"{location} holds as many {first} as {second} files. {cure}")
+    left = ", ".join(f"{count} {suffix or 'other'}" for suffix, count in counts.items() if suffix not in chosen)
+    return chosen, [f"{left} files in {location} are left out. To use them, list them under `suffixes`."] * bool(left)
+
+
+def kind_of_files(suffixes: Iterable[str]) -> str:
+    found = {each.lower() for each in suffixes}
+    return "image" if found <= set(IMAGE_SUFFIXES) else "arrays" if found <= set(ARRAY_SUFFIXES) else "file"
+
+
+def _walk(location: Path) -> Iterator[tuple[str, str, str]]:
+    """Each file's name within the folder, its own folder, and its own name."""
+    visited, count = set(), 0
+    for parent, folders, names in os.walk(location, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = [
+            name for name in folders if _is_visible(name) and os.path.realpath(f"{parent}/{name}") not in visited
+        ]
+        if (count := count + len(names)) > MAX_FILES:
+            raise UsageError(f"{location} holds over {MAX_FILES:,} files. Name a smaller folder.")
+        prefix = "" if parent == str(location) else os.path.relpath(parent, location) + "/"
+        yield from ((prefix + name, parent, name) for name in filter(_is_visible, names))
+
+
+def _is_chore(name: str) -> bool:
+    return name.lower().partition(".")[0] in _CHORES and name.lower().endswith((*_CHORES, ".md", ".txt", ".db", ".ini"))
 
 
 def _is_visible(name: str) -> bool:

@@ -3,26 +3,32 @@
 import hashlib
 import math
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.agent.job import InputSpec, Source
 from harness.datasets import input_files
-from harness.datasets.coco import Coco, read_coco
+from harness.datasets.boxes import BoxSet
+from harness.datasets.coco import read_coco
+from harness.datasets.input_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES
 from harness.datasets.labels import Labels, read_labels
+from harness.datasets.yolo_data import read_yolo_data
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.workspace.workload import Workload
 
+BOX_FILE_SUFFIXES = (".json", ".yaml", ".yml")
+
 
 @dataclass(frozen=True)
 class Inputs:
-    kind: str  # image, arrays or generated
+    kind: str  # image, arrays, file (of any other kind) or generated
     names: list[str]
     files: tuple[StoredFile, ...] = ()
     notes: tuple[str, ...] = ()
     labels: Labels | None = None  # the right answers, in the same order
-    boxes: Coco | None = None
+    boxes: BoxSet | None = None
 
     @property
     def sources(self) -> list[Source]:
@@ -34,36 +40,67 @@ class Inputs:
         contents = sorted(file.sha256 for file in self.files) or self.names
         return hashlib.sha256(" ".join(contents).encode()).hexdigest()
 
+    @property
+    def labels_sha256(self) -> str | None:
+        """Of the inputs in their order, and their right answers. How a model numbers the classes plays no part."""
+        if self.labels:
+            numbers: dict[int, int] = {}
+            truth: list[object] = [numbers.setdefault(item.label, len(numbers)) for item in self.labels.items]
+        elif self.boxes:
+            truth = [(image.boxes, image.categories, image.crowds) for image in self.boxes.images]
+        else:
+            return None
+        return hashlib.sha256(repr(([file.sha256 for file in self.files], truth)).encode()).hexdigest()
+
 
 def generated_inputs(count: int) -> Inputs:
     return Inputs("generated", [f"generated-{seed}" for seed in range(count)])
 
 
-def file_inputs(kind: str, named: list[tuple[str, Path]], notes: tuple[str, ...] = ()) -> Inputs:
-    return Inputs(kind, [name for name, _ in named], tuple(input_files.stored(path) for _, path in named), notes)
+def file_inputs(named: list[tuple[str, Path]], notes: Sequence[str] = ()) -> Inputs:
+    kind = input_files.kind_of_files(path.suffix for _, path in named)
+    return Inputs(kind, [name for name, _ in named], tuple(input_files.stored(path) for _, path in named), tuple(notes))
 
 
-def folder_inputs(kind: str, location: Path, limit: int | None, named_by: str) -> Inputs:
-    suffixes = input_files.IMAGE_SUFFIXES if kind == "image" else input_files.ARRAY_SUFFIXES
+def folder_inputs(location: Path, suffixes: Sequence[str] | None, limit: int | None, named_by: str) -> Inputs:
+    """With no `suffixes`, the files are of whatever kind the folder holds."""
+    suffixes, notes = (suffixes, []) if suffixes else input_files.own_suffixes(location)
     found = input_files.find_files(location, suffixes, named_by)
-    chosen = input_files.spread(list(found.paths.items()), limit)
-    return file_inputs(kind, chosen, tuple(found.notes))
+    return file_inputs(input_files.spread(list(found.paths.items()), limit), notes + found.notes)
 
 
 def labelled_inputs(workload: Workload, classes: tuple[str, ...] | None, limit: int | None) -> Inputs:
-    """At most `limit` of the images that the workload's `labels` names, with their classes or boxes."""
-    assert workload.labels
-    if workload.labels.suffix.lower() == ".json":
-        boxes = read_coco(workload.labels, workload.images)
+    """At most `limit` of the inputs that the workload's `labels` names, with their classes or boxes."""
+    source = workload.labels
+    assert source
+    if (form := source.suffix.lower()) in BOX_FILE_SUFFIXES:
+        boxes = read_coco(source, workload.images) if form == ".json" else read_yolo_data(source)
         boxes = replace(boxes, images=tuple(input_files.spread(boxes.images, limit)))
-        inputs = replace(file_inputs("image", [(each.name, each.path) for each in boxes.images]), boxes=boxes)
+        named = [(each.name, each.path) for each in boxes.images]
+        inputs = replace(file_inputs(named, boxes.notes), kind="image", boxes=boxes)
     else:
-        labels = read_labels(workload.labels, workload.images, classes, workload.raters)
+        suffixes, notes = _labelled_suffixes(workload, source)
+        labels = read_labels(source, workload.images or workload.inputs, classes, workload.raters, suffixes)
         labels = replace(labels, items=tuple(input_files.spread(labels.items, limit)))
         named = [(each.name, each.path) for each in labels.items]
-        inputs = replace(file_inputs("image", named, labels.notes), labels=labels)
-    input_files.check_images(inputs.files, whole=False)
+        inputs = replace(file_inputs(named, [*notes, *labels.notes]), labels=labels)
+    if inputs.kind == "file" and not workload.code:  # such as images with no suffix
+        inputs = replace(inputs, kind="image")
+    if inputs.kind == "image":
+        input_files.check_images(inputs.files, whole=False)
     return inputs
+
+
+def _labelled_suffixes(workload: Workload, source: Path) -> tuple[Sequence[str] | None, list[str]]:
+    if workload.suffixes or workload.images:
+        return workload.suffixes or IMAGE_SUFFIXES, []
+    if not source.is_dir():
+        return None if workload.code else IMAGE_SUFFIXES + ARRAY_SUFFIXES, []
+    if workload.code:
+        return input_files.own_suffixes(source)
+    found = input_files.find_files(source, IMAGE_SUFFIXES + ARRAY_SUFFIXES, "`labels`").paths.values()
+    has_images = any(path.suffix.lower() in IMAGE_SUFFIXES for path in found)
+    return IMAGE_SUFFIXES if has_images and not workload.inputs else ARRAY_SUFFIXES, []
 
 
 def check_arrays(inputs: Inputs, tensors: list[InputSpec], model_name: str) -> None:

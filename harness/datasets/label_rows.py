@@ -4,11 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.datasets.input_files import IMAGE_SUFFIXES
 from harness.errors import UsageError
 from harness.workspace.reading import read_text
 
@@ -25,14 +24,15 @@ _IMAGE_COLUMNS = (
     "imagename",
     "img",
     "photo",
+    "input",
+    "audio",
+    "wav",
     "name",
 )
 _LABEL_COLUMNS = ("label", "labels", "class", "classname", "polarity", "sentiment", "category", "target")
 _GROUP_COLUMNS = ("group", "theme")
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 20
-_IMAGE_NAME = rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b"
-_BARE_ROW = re.compile(rf"""["']?(.+{_IMAGE_NAME})["']?[\s,;|]+["']?([^,;|\t"]+?)["']?[\s,;|]*""", re.IGNORECASE)
 _MVSA_HEADER = re.compile(r'"?id"?\W+text\W*image', re.IGNORECASE)
 
 
@@ -43,7 +43,8 @@ class Row(NamedTuple):
     group: str | None = None
 
 
-def read_rows(path: Path, raters: str) -> list[Row]:
+def read_rows(path: Path, raters: str, suffixes: Sequence[str] | None) -> list[Row]:
+    """`suffixes` tell the files' names in a list with no header. None is any."""
     lines = read_text(path, MAX_LABEL_FILE_MB).split("\n")
     try:
         for number, line in enumerate(lines[:_TITLE_LINES], 1):
@@ -55,7 +56,7 @@ def read_rows(path: Path, raters: str) -> list[Row]:
                     return list(_table_rows(path, "\n".join(lines[number:]), number, separator, names))
     except csv.Error as error:
         raise UsageError(f"{path} is not a table that can be read: {error}. Check its quotation marks.") from None
-    return list(_bare_rows(path, lines))
+    return list(_bare_rows(path, lines, suffixes))
 
 
 def _reader(text: str, separator: str) -> Any:
@@ -86,13 +87,15 @@ def _table_rows(path: Path, body: str, header_line: int, separator: str, names: 
         yield Row(line, image, label, group or None)
 
 
-def _bare_rows(path: Path, lines: list[str]) -> Iterator[Row]:
+def _bare_rows(path: Path, lines: list[str], suffixes: Sequence[str] | None) -> Iterator[Row]:
     """`name.jpg 0`, as in the Twitter set. Lines above the first image are a title."""
+    suffix = rf"(?:{'|'.join(map(re.escape, suffixes))})\b" if suffixes else r"\.[a-z]\w{1,7}\b"
+    bare_row = re.compile(rf"""["']?(.+{suffix})["']?[\s,;|]+["']?([^,;|\t"]+?)["']?[\s,;|]*""", re.IGNORECASE)
     started = False
     for number, line in enumerate(lines, 1):
-        started = started or bool(re.search(_IMAGE_NAME, line, re.IGNORECASE))
+        started = started or bool(re.search(suffix, line, re.IGNORECASE))
         if started and not _is_empty(line):
-            match = _BARE_ROW.fullmatch(line.strip()) if len(line) < 2000 else None
+            match = bare_row.fullmatch(line.strip()) if len(line) < 2000 else None
             if not match:
                 raise UsageError(
                     f"{path}, line {number}: expected an image and its label. "

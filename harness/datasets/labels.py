@@ -1,9 +1,9 @@
-"""Labelled images, from class folders or a label file. Nothing is skipped or guessed in silence."""
+"""Labelled inputs, from class folders or a label file. Nothing is skipped or guessed in silence."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import NamedTuple
 from harness.datasets.input_files import IMAGE_SUFFIXES, find_files
 from harness.datasets.label_rows import Row, read_rows
 from harness.errors import UsageError
+from harness.workspace.class_names import MAX_CLASSES
 from harness.workspace.reading import resolve
 
 POLARITY_CLASSES = ("negative", "positive")
 _WITH_NEUTRAL = ("negative", "neutral", "positive")
 _DATA_SET_FOLDERS = ("Agg_AMT_Candidates", "data", "images")
-_MAX_CLASS_INDEX = 1_000_000
+_WORDNET_ID = re.compile(r"^n\d{8}\b")
 
 
 class Labelled(NamedTuple):
@@ -36,9 +37,14 @@ class Labels:
 
 
 def read_labels(
-    path: Path, images_dir: Path | None = None, classes: Sequence[str] | None = None, raters: str = "all"
+    path: Path,
+    images_dir: Path | None = None,
+    classes: Sequence[str] | None = None,
+    raters: str = "all",
+    suffixes: Sequence[str] | None = IMAGE_SUFFIXES,
 ) -> Labels:
-    rows = _folder_rows(path) if path.is_dir() else read_rows(path, raters)
+    """`suffixes` are those of the inputs. None is any, and needs a label file."""
+    rows = _folder_rows(path, suffixes or ()) if path.is_dir() else read_rows(path, raters, suffixes)
     notes = []
     if disputed := sum(row.label is None for row in rows):
         notes.append(f'{path.name}: {disputed} images are left out, as their raters disagree (raters = "{raters}").')
@@ -63,8 +69,8 @@ def read_labels(
     return Labels(names, tuple(items.values()), order_is_known, tuple(notes))
 
 
-def _folder_rows(folder: Path) -> list[Row]:
-    names = list(find_files(folder, IMAGE_SUFFIXES, "`labels`").paths)
+def _folder_rows(folder: Path, suffixes: Sequence[str]) -> list[Row]:
+    names = list(find_files(folder, suffixes, "`labels`").paths)
     if loose := [name for name in names if "/" not in name]:
         raise UsageError(f"{folder / loose[0]} is in no class's folder. Move it into one, or name a label file.")
     return [Row(number, name, name.partition("/")[0]) for number, name in enumerate(names, 1)]
@@ -74,13 +80,29 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
+def class_lookup(classes: Sequence[str]) -> Callable[[str], list[int]]:
+    """Finds the classes that a label may mean: by the whole name, or else by a synonym or a WordNet id in it."""
+    tables: list[dict[str, list[int]]] = [{}, {}, {}]
+
+    def loose(text: str) -> str:
+        return _folded(re.sub("[-_]", " ", text))
+
+    for index, name in enumerate(classes):
+        words = _WORDNET_ID.sub("", name)
+        parts = {*map(loose, words.split(",")), *_WORDNET_ID.findall(name)}
+        for table, keys in zip(tables, ({_folded(name)}, {loose(name), loose(words)}, parts), strict=True):
+            for key in keys:
+                table.setdefault(key, []).append(index)
+    return lambda label: tables[0].get(_folded(label)) or tables[1].get(loose(label)) or tables[2].get(loose(label), [])
+
+
 def _number_classes(
     path: Path, written: dict[str, int], classes: Sequence[str] | None
 ) -> tuple[tuple[str, ...], dict[str, int | None], bool]:
     """The class names, each written label's index (None for a neutral to leave out), and if the order is sure."""
     labels = {label: re.sub(r"^(\d+)[.,]0+$", r"\1", _folded(label)) for label in written}
     used = set(labels.values())
-    numeric = all(label.isdecimal() and int(label) < _MAX_CLASS_INDEX for label in used)
+    numeric = all(label.isdecimal() and int(label) < MAX_CLASSES for label in used)
     order_is_known = True
     if classes is None:
         if used and numeric:
@@ -90,28 +112,32 @@ def _number_classes(
             classes = _WITH_NEUTRAL if "neutral" in used else POLARITY_CLASSES
         else:
             classes, order_is_known = sorted(used), False
-    index_of: dict[str, int | None] = {_folded(name): index for index, name in enumerate(classes)}
-    if len(index_of) < len(classes):
-        raise UsageError("`classes` names a class twice. Give each of the model's outputs its own name.")
-    is_polarity = set(index_of) == set(POLARITY_CLASSES)
-    if is_polarity:
-        index_of["neutral"] = None
-    if numeric and not used <= set(index_of):
+    find = class_lookup(classes)
+    meant: dict[str, Sequence[int | None]] = {label: find(label) for label in used}
+    if is_polarity := sorted(map(_folded, classes)) == list(POLARITY_CLASSES):
+        meant["neutral"] = [None]
+    if numeric and not all(meant.values()):
         if is_polarity and used == {"1", "2"}:
             raise UsageError(
                 f"{path} has the labels 1 and 2, which may be negative and positive, or neutral and positive. "
                 "Write them as words."
             )
-        meanings = (_WITH_NEUTRAL if "2" in used else POLARITY_CLASSES) if is_polarity else tuple(index_of)
-        index_of = {label: index_of[meanings[int(label)]] for label in used if int(label) < len(meanings)}
-    if unknown := [label for label in written if labels[label] not in index_of]:
-        first = min(unknown, key=lambda label: written[label])
+        words = _WITH_NEUTRAL if "2" in used else POLARITY_CLASSES
+        indices = [next(iter(find(word)), None) for word in words] if is_polarity else range(len(classes))
+        meant = {label: indices[int(label) : int(label) + 1] for label in used}
+    if doubtful := [label for label in written if len(meant[labels[label]]) != 1]:
+        first = min(doubtful, key=lambda label: written[label])
         place = path / first if path.is_dir() else f"{path}, line {written[first]}"
+        if several := meant[labels[first]]:
+            raise UsageError(
+                f"{place}: the label `{first}` fits the classes {' and '.join(map(str, several))}. "
+                "Give each of the model's outputs its own name, or label by number."
+            )
         raise UsageError(
-            f"{place}: the label `{first}` is not one of {', '.join(classes[:20])}. "
-            "Correct it, or set `classes` in the workload's file."
+            f"{place}: the label `{first}` is not one of {', '.join(classes[:20])[:400]}. "
+            "Correct it, or name the model's classes with --classes, or `classes` in the workload's file."
         )
-    return tuple(classes), {label: index_of[labels[label]] for label in written}, order_is_known
+    return tuple(classes), {label: meant[labels[label]][0] for label in written}, order_is_known
 
 
 def locate_images(label_path: Path, names: list[str], images_dir: Path | None) -> list[Path]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from harness.agent.job import SINGLE_ROLE
+from harness.agent.job import SINGLE_ROLE, class_axis
 from harness.datasets.inputs import Inputs, check_arrays
 from harness.datasets.labels import Labels
 from harness.errors import UsageError
@@ -15,12 +15,20 @@ from harness.workspace.workload import Workload
 Answer = dict[str, Any]
 Row = dict[str, Any]
 
+_BOX_KEYS = {"box", "score", "class"}
+
 
 class Outline(NamedTuple):
     box: list[float]  # left, top, right, bottom, as fractions
     text: str
     colour: tuple[int, int, int] = (20, 90, 220)
     is_frame: bool = False
+
+
+def has_boxes(answer: Answer) -> bool:
+    """A user's pipeline may keep anything under that key."""
+    boxes = answer.get("boxes")
+    return isinstance(boxes, list) and all(isinstance(box, dict) and box.keys() >= _BOX_KEYS for box in boxes)
 
 
 class PipelineKind:
@@ -38,6 +46,10 @@ class PipelineKind:
     def classes(self, workload: Workload) -> tuple[str, ...] | None:
         return workload.classes
 
+    def class_count(self, workload: Workload, model: Model) -> int | None:
+        """How many classes its answers can name. None where the model does not tell."""
+        return None
+
     def other_methods(self, answers: Iterable[Answer], labels: Labels | None) -> dict[str, list[Answer]]:
         """Further answers that follow from its own. Each gets a row in accuracy.csv."""
         return {}
@@ -48,14 +60,20 @@ class PipelineKind:
 
     def outlines(self, answer: Answer, classes: tuple[str, ...]) -> list[Outline] | None:
         """What to draw on the image; None for no picture."""
-        return None
+        if not has_boxes(answer):
+            return None
+        names = dict(enumerate(classes))
+        return [
+            Outline(box["box"], f"{names.get(box['class'], box['class'])}: {box['score']:.2f}")
+            for box in reversed(answer["boxes"])
+        ]
 
 
 class Tensor(PipelineKind):
     """One network, fed directly. The other built-in pipelines make its checks too."""
 
     roles: tuple[str, ...] = (SINGLE_ROLE,)
-    scored_on: tuple[str, ...] = ()
+    scored_on: tuple[str, ...] = ("labels",)
     method = "tensor"
 
     def prepare(self, workload: Workload, models: dict[str, Model], inputs: Inputs) -> dict[str, Any]:
@@ -69,3 +87,12 @@ class Tensor(PipelineKind):
                 cure = 'Set pipeline = "tensor", or `layout` under [input].'
                 raise UsageError(f"{model.graph.shown_as} takes {shapes}, not one image. {cure}")
         return super().prepare(workload, models, inputs)
+
+    def class_count(self, workload: Workload, model: Model) -> int | None:
+        if len(model.spec["outputs"]) != 1 or (model.yolo and model.yolo.task != "classify"):
+            return None
+        output = model.spec["outputs"][0]
+        if "int" in output["dtype"] and not output["scale"] and output["dtype"] not in ("int8", "uint8"):
+            return None  # it holds the classes themselves
+        last = output["shape"][class_axis(output["shape"])] if output["shape"] else 0
+        return model.class_count or (last if last > 1 else None)

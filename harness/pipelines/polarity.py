@@ -22,7 +22,6 @@ _COLOURS = ((210, 30, 30), (0, 150, 60))  # negative, positive
 class Polarity(Tensor):
     roles = ("detector", "image", "patch")
     needs_images = True
-    scored_on = ("labels",)
     method = "fused"
 
     def prepare(self, workload: Workload, models: dict[str, Model], inputs: Inputs) -> dict[str, Any]:
@@ -38,6 +37,9 @@ class Polarity(Tensor):
         if workload.classes and len(workload.classes) != 2:
             raise UsageError(f"{workload.shown_as}: polarity has two `classes`, negative first. Remove the rest.")
         return workload.classes or POLARITY_CLASSES
+
+    def class_count(self, workload: Workload, model: Model) -> int:
+        return len(POLARITY_CLASSES)
 
     def other_methods(self, answers: Iterable[Answer], labels: Labels | None) -> dict[str, list[Answer]]:
         methods = {"image": [{"class": int(answer["image_polarity"] > 0)} for answer in answers]}

@@ -9,12 +9,12 @@ from harness.errors import UsageError
 from harness.observer import Observer
 from harness.plan.prepare import prepare_variants
 from harness.plan.variants import Variant
+from harness.workspace.bare_files import bare_workloads
 from harness.workspace.folder import Workspace
 from harness.workspace.git_baseline import GitBaseline
-from harness.workspace.selection import Selection, bare_workloads, with_options
+from harness.workspace.references import Name
+from harness.workspace.selection import Selection, with_options
 from harness.workspace.workload import Workload
-
-Name = tuple[str, str]  # workload, precision
 
 
 @dataclass
@@ -105,7 +105,9 @@ def _from_file(file: str, candidates: list[Variant], observer: Observer) -> Base
 def _prepared(workload: Workload, candidate: Variant, observer: Observer) -> list[Variant]:
     """Both sides run on the candidate's inputs, and are calibrated on the same ones."""
     theirs = candidate.workload
-    shared = {key: getattr(theirs, key) for key in ("max_inputs", "images", "inputs", "calibration", "labels")}
+    shared = {
+        key: getattr(theirs, key) for key in ("max_inputs", "images", "inputs", "suffixes", "calibration", "labels")
+    }
     try:
         return prepare_variants(workload.changed(**shared), observer, inputs=candidate.inputs)
     except UsageError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from harness.datasets.inputs import Inputs
 from harness.observer import Observer
 from harness.plan.variants import Variant, build_variant, check_named_inputs, find_inputs, load_models
+from harness.tflite.model import Model
 from harness.workspace.workload import Workload
 
 
@@ -14,6 +15,7 @@ def prepare_variants(
     *,
     limit: int | None = None,
     inputs: Inputs | None = None,
+    find: Callable[[Workload, dict[str, Model], int | None], Inputs] = find_inputs,
     check: Callable[[Variant], None] = lambda variant: None,
 ) -> list[Variant]:
     """On `inputs`, or else on up to `limit` of the workload's own. `check` sees the user's files before quantizing."""
@@ -23,7 +25,7 @@ def prepare_variants(
     if not loaded:
         return []
     check_named_inputs(workload, list(loaded.values()))
-    inputs = inputs or find_inputs(workload, next(iter(loaded.values())), limit)
+    inputs = inputs or find(workload, next(iter(loaded.values())), limit)
     variants = {precision: build_variant(workload, precision, models, inputs) for precision, models in loaded.items()}
     for variant in variants.values():
         check(variant)
@@ -34,11 +36,13 @@ def prepare_variants(
             variants[precision] = derive_variant(variants["fp32"], precision, observer)
     chosen = [variants[precision] for precision in wanted]
     notes = [f"{workload.name}: {note}" for variant in chosen for note in variant.notes]
-    if assuming := [variant.precision for variant in chosen if variant.assumes_scaling]:
-        notes.append(
-            f"{workload.name} ({', '.join(assuming)}): no input scaling is given, so (pixel - 127.5) / 127.5 is "
-            "assumed. That is good for latency only; give `mean` and `std` for answers."
-        )
+    assuming: dict[str, dict[str, None]] = {}
+    for variant in chosen:
+        for assumed in filter(None, (model.assumed_scaling for model in variant.image_models)):
+            assuming.setdefault(assumed, {})[variant.precision] = None
+    for assumed, precisions in assuming.items():
+        cure = "That is good for latency only; give `mean` and `std` for answers."
+        notes.append(f"{workload.name} ({', '.join(precisions)}): {assumed}. {cure}")
     for note in (*inputs.notes, *notes):
         observer.note(note)
     return chosen

@@ -7,12 +7,14 @@ from typing import Any
 
 import msgspec
 
-from harness.agent.job import SINGLE_ROLE, USER_PIPELINE_FILE, Execution, Job
+from harness.agent.job import HELPER_FILE_PREFIX, SINGLE_ROLE, USER_PIPELINE_FILE, Execution, Job
 from harness.datasets import input_files
+from harness.datasets.input_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES
 from harness.datasets.inputs import Inputs, folder_inputs, generated_inputs, labelled_inputs
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.pipelines import BUILT_IN, kind_of
+from harness.plan.classes import classes_of
 from harness.plan.networks import load_model
 from harness.tflite import roles
 from harness.tflite.model import Model
@@ -29,6 +31,7 @@ class Variant:
     pipeline: str
     pipeline_settings: dict[str, Any]
     pipeline_files: dict[str, StoredFile]
+    classes: tuple[str, ...] | None
     notes: tuple[str, ...]
     recipe_sha256: str | None = None  # for a derived one: what it was made from, and how
     calibration: Inputs | None = None
@@ -44,7 +47,11 @@ class Variant:
             sources=self.inputs.sources,
             files={name: file.key for name, file in self.pipeline_files.items()},
             settings=self.pipeline_settings,
-            class_outputs=_class_outputs(self.workload, next(iter(self.models.values()))),
+            class_outputs=self._class_outputs(),
+            requirements=list(self.workload.requirements),
+            is_stateless=self.workload.stateless or not self.workload.code,
+            keeps_weak_boxes=self.inputs.boxes is not None,
+            keeps_arrays=False,
             decode=self.workload.decode,
             execution=Execution(xnnpack=self.workload.xnnpack),
             timeout_s=self.workload.timeout_s,
@@ -56,7 +63,18 @@ class Variant:
 
     @property
     def assumes_scaling(self) -> bool:
-        return self.inputs.kind == "image" and any(model.assumes_scaling for model in self.models.values())
+        return any(model.assumed_scaling for model in self.image_models)
+
+    @property
+    def image_models(self) -> list[Model]:
+        """Those whose input the harness may make from an image."""
+        code = self.workload.code
+        sets_images = code.sets_images if code else self.inputs.kind == "image"
+        return list(self.models.values()) if sets_images and self.inputs.kind in ("image", "file") else []
+
+    @property
+    def class_count(self) -> int | None:
+        return kind_of(self.pipeline).class_count(self.workload, next(iter(self.models.values())))
 
     @property
     def size_bytes(self) -> int:
@@ -68,21 +86,31 @@ class Variant:
         decisive = {
             key: value for key, value in self.job.items() if key in ("pipeline", "networks", "files", "settings")
         }
+        decisive |= {"requirements": self.workload.requirements} if self.workload.requirements else {}
         content = msgspec.json.encode(decisive | {"xnnpack": self.workload.xnnpack}, order="sorted")
         return self.recipe_sha256 or hashlib.sha256(content).hexdigest()
 
     def with_inputs(self, inputs: Inputs) -> "Variant":
-        go_straight_in = inputs.kind == "arrays" and not self.workload.pipeline_file
+        go_straight_in = inputs.kind == "arrays" and not self.workload.code
         return replace(self, inputs=inputs, pipeline="tensor" if go_straight_in else self.pipeline)
 
     def require_scaling(self, who: str) -> None:
-        for model in self.models.values() if self.inputs.kind == "image" else ():
+        for model in self.image_models:
             model.require_scaling(who)
+
+    def _class_outputs(self) -> list[int]:
+        model = next(iter(self.models.values()))
+        outputs = list(model.signature.outputs.values())
+        is_said_to_classify = self.classes or self.workload.labels
+        is_other_yolo = model.yolo and model.yolo.task != "classify"
+        if self.workload.pipeline == "classify" or (len(outputs) == 1 and is_said_to_classify and not is_other_yolo):
+            return [0]
+        return [position for position, tensor in enumerate(outputs) if roles.is_class_scores(model.subgraph, tensor)]
 
 
 def load_models(workload: Workload, precision: str) -> dict[str, Model]:
     files, pipeline = workload.precisions[precision], workload.pipeline or "tensor"
-    if pipeline not in BUILT_IN and not workload.pipeline_file:
+    if pipeline not in BUILT_IN and not workload.code:
         cure = suggest(pipeline, (*BUILT_IN, "a .py file"))
         raise UsageError(f"{workload.shown_as}: unknown pipeline `{pipeline}`. {cure}")
     if (needed := kind_of(pipeline).roles) and set(files) != set(needed):
@@ -114,55 +142,68 @@ def check_named_inputs(workload: Workload, loaded: list[dict[str, Model]]) -> No
 
 def find_inputs(workload: Workload, models: dict[str, Model], limit: int | None) -> Inputs:
     """At most `limit` inputs; None is all that the folder holds."""
-    kind = kind_of(workload.pipeline)
     takes_images = workload.pipeline not in (None, "tensor") or next(iter(models.values())).takes_image
     if workload.images and takes_images:
-        inputs = folder_inputs("image", workload.images, limit, workload.shown_as)
+        inputs = folder_inputs(workload.images, IMAGE_SUFFIXES, limit, workload.shown_as)
         input_files.check_images(inputs.files, whole=limit is not None and limit <= 1000)
         return inputs
     if workload.inputs:
-        return folder_inputs("arrays", workload.inputs, limit, workload.shown_as)
-    if workload.labels and takes_images:  # the labels only name the images here
-        return replace(labelled_inputs(workload, kind.classes(workload), limit), labels=None, boxes=None)
-    if kind.needs_images:
+        return folder_inputs(workload.inputs, input_suffixes(workload), limit, workload.shown_as)
+    if workload.labels:  # they only name the inputs here
+        inputs = find_labelled_inputs(workload, models, limit)
+        if takes_images or inputs.kind != "image":
+            return replace(inputs, labels=None, boxes=None)
+    if kind_of(workload.pipeline).needs_images:
         raise UsageError(f"{workload.shown_as}: {workload.pipeline} needs images. Set `images`, or pass --images.")
     return generated_inputs(limit or workload.max_inputs)
 
 
+def input_suffixes(workload: Workload) -> tuple[str, ...] | None:
+    """Of the files under `inputs`. None is whatever kind is there."""
+    return workload.suffixes or None if workload.code else ARRAY_SUFFIXES
+
+
+def find_labelled_inputs(workload: Workload, models: dict[str, Model], limit: int | None) -> Inputs:
+    pipeline = workload.pipeline or _fitting_pipeline(next(iter(models.values())))
+    return labelled_inputs(workload, classes_of(workload, pipeline, models).names, limit)
+
+
 def build_variant(workload: Workload, precision: str, models: dict[str, Model], inputs: Inputs) -> Variant:
-    pipeline = workload.pipeline or _fitting_pipeline(next(iter(models.values())), inputs)
-    notes = [note for model in models.values() for note in model.notes]
-    if inputs.kind == "image":
-        notes += [note for model in models.values() for note in model.image_notes]
-    elif workload.images:
-        notes.append("it takes no single image, so the images are not used.")
+    model = next(iter(models.values()))
+    pipeline = workload.pipeline or (_fitting_pipeline(model) if inputs.kind == "image" else "tensor")
     files = {name: input_files.stored(path) for name, path in workload.files.items()}
-    if workload.pipeline_file:
-        files[USER_PIPELINE_FILE] = _checked_source(workload)
+    if code := workload.code:
+        files |= {HELPER_FILE_PREFIX + name: input_files.stored(path) for name, path in code.helpers.items()}
+        files[USER_PIPELINE_FILE] = input_files.stored(code.file)
     settings = kind_of(pipeline).prepare(workload, models, inputs)
-    return Variant(workload, precision, models, inputs, pipeline, settings, files, tuple(notes))
+    classes = classes_of(workload, pipeline, models)
+    variant = Variant(workload, precision, models, inputs, pipeline, settings, files, classes.names, classes.notes)
+    notes = [note for model in models.values() for note in model.notes]
+    notes += [note for model in variant.image_models for note in model.image_notes]
+    if workload.images and inputs.kind != "image":
+        notes.append("it takes no single image, so the images are not used.")
+    if pipeline == "tensor" and not workload.pipeline:
+        notes += _untimed_post_processing(model, inputs)
+    return replace(variant, notes=(*notes, *classes.notes))
 
 
-def _class_outputs(workload: Workload, model: Model) -> list[int]:
-    outputs = list(model.signature.outputs.values())
-    if workload.pipeline == "classify" or (len(outputs) == 1 and (workload.classes or workload.labels)):
-        return [0]
-    return [position for position, tensor in enumerate(outputs) if roles.is_class_scores(model.subgraph, tensor)]
+def _is_detector(model: Model) -> bool:
+    return bool(roles.detection_outputs(model.subgraph) or (model.yolo and model.yolo.boxes))
 
 
-def _fitting_pipeline(model: Model, inputs: Inputs) -> str:
-    if inputs.kind != "image":
-        return "tensor"
-    if roles.detection_outputs(model.subgraph):
+def _fitting_pipeline(model: Model) -> str:
+    """For images."""
+    if _is_detector(model):
         return "detect"
     return "classify" if len(model.spec["outputs"]) == 1 and model.class_count else "tensor"
 
 
-def _checked_source(workload: Workload) -> StoredFile:
-    assert workload.pipeline_file
-    file = input_files.stored(workload.pipeline_file)
-    try:
-        compile(file.path.read_bytes(), workload.pipeline or "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise UsageError(f"{workload.pipeline} (in {workload.shown_as}) is not valid Python: {error}.") from None
-    return file
+def _untimed_post_processing(model: Model, inputs: Inputs) -> list[str]:
+    if inputs.kind != "image":
+        has_untimed_nms = model.yolo and model.yolo.boxes
+        return ["it is a YOLO detector, but without --images its post-processing is not timed."] * bool(has_untimed_nms)
+    what = f"Ultralytics' {model.yolo.task} exports" if model.yolo else "its outputs"
+    return [
+        f"no built-in pipeline reads {what}, so post-processing is not timed: end to end stops at the raw outputs. "
+        "To time it, write a pipeline of your own."
+    ]

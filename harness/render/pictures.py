@@ -1,7 +1,6 @@
 """Images with their answers drawn on."""
 
 import os
-import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +11,7 @@ from harness.agent.inference.images import open_image
 from harness.pipelines import kind_of
 from harness.pipelines.base import Answer, Outline
 from harness.plan.variants import Variant
-from harness.store.layout import PICTURES_FOLDER
+from harness.store.layout import PICTURES_FOLDER, file_for_input, inner_path
 from harness.store.record import CellKey
 
 _LONGEST_SIDE = 900
@@ -21,24 +20,14 @@ _SHORTEST_DRAWN_SIDE = 400
 
 def write_pictures(run_folder: Path, key: CellKey, variant: Variant, answers: Iterable[Answer]) -> int:
     """If its pipeline draws any. Returns how many."""
-    folder, kind = run_folder.joinpath(PICTURES_FOLDER, *map(_file_name, key)), kind_of(variant.pipeline)
+    folder, kind = run_folder / PICTURES_FOLDER / inner_path(key), kind_of(variant.pipeline)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         drawings = [
-            pool.submit(_draw, file.path, outlines, folder / _picture_name(answer["input"]))
+            pool.submit(_draw, file.path, outlines, folder / file_for_input(answer["input"], ".jpg"))
             for file, answer in zip(variant.inputs.files, answers, strict=False)
-            if (outlines := kind.outlines(answer, variant.workload.classes or ())) is not None
+            if variant.inputs.kind == "image" and (outlines := kind.outlines(answer, variant.classes or ())) is not None
         ]
         return len([drawing.result() for drawing in drawings])
-
-
-def _file_name(name: str) -> str:
-    return re.sub(r"[/\\:]|^\.", "_", name)
-
-
-def _picture_name(input_name: str) -> Path:
-    """a.png and a.jpg must not share a picture."""
-    path = Path(*map(_file_name, input_name.split("/")))
-    return path if path.suffix == ".jpg" else path.with_name(path.name + ".jpg")
 
 
 def _draw(source: Path, outlines: list[Outline], destination: Path) -> None:

@@ -17,6 +17,7 @@ _HEAVY_OPERATORS = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "WHILE",
 _INPUT_NOUNS = {
     "image": "real inputs (decoded from image files)",
     "arrays": "real inputs (read from array files)",
+    "file": "real inputs (read from files)",
     "generated": "generated inputs",
 }
 

@@ -71,6 +71,23 @@ def wide_table(summary: list[dict[str, Any]], metric: Metric) -> Table:
     return Table(table_title(metric), ["workload", "device", *precisions, "hardware", "runtime"], rows)
 
 
+def fps_table(summary: list[dict[str, Any]]) -> Table:
+    """Of the sound cells."""
+    precisions = ordered_precisions(summary)
+    rows = [
+        [
+            *names,
+            *(rounded(row["fps"]) if (row := cells.get(each)) and row["status"] == "ok" else "" for each in precisions),
+        ]
+        for names, cells in grouped(summary).items()
+    ]
+    return Table(
+        "End-to-end FPS, one input at a time",
+        ["workload", "device", *precisions],
+        [row for row in rows if any(row[2:])],
+    )
+
+
 def speedup_table(summary: list[dict[str, Any]]) -> Table:
     """It has no rows where no device has two sound precisions."""
     rows = [
@@ -94,5 +111,9 @@ def write_tables(run: Run) -> None:
 
 def timing_tables(run: Run) -> list[Table]:
     summary = summarize(run) if run.has_timings else []
-    tables = [*(wide_table(summary, metric) for metric in TABLE_METRICS.values()), speedup_table(summary)]
+    tables = [
+        *(wide_table(summary, metric) for metric in TABLE_METRICS.values()),
+        fps_table(summary),
+        speedup_table(summary),
+    ]
     return [table for table in tables if table.rows]

@@ -54,6 +54,8 @@ class CellRecord(msgspec.Struct, kw_only=True):
     models: dict[str, ModelRecord]
     execution: dict[str, Any] | None = None  # None where the run does not tell
     has_detection_operator: bool | None = None
+    labels_sha256: str | None = None  # of an evaluation's inputs and their right answers
+    reference: str | None = None  # the precision that speed-ups are against, where the user chose it
     about: str = ""
     untrained: bool = False
     assumed_scaling: bool = False

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from harness.agent.cures import EDGE_TPU_CURE, FLEX_CURE
+from harness.tflite import yolo
 from harness.tflite.graph import Graph, Operator, Subgraph, Tensor
 from harness.tflite.metadata import input_scaling
 
@@ -110,7 +111,8 @@ def why_it_cannot_run(graph: Graph) -> str | None:
 
 def describe(graph: Graph) -> dict[str, Any]:
     first = graph.signatures[0]
-    scaling = input_scaling(graph, 0)
+    export = yolo.recognise(graph, graph.subgraphs[first.subgraph])
+    scaling = yolo.SCALING if export else input_scaling(graph, 0)
     return {
         "file": graph.shown_as,
         "size_bytes": graph.size_bytes,
@@ -125,6 +127,7 @@ def describe(graph: Graph) -> dict[str, Any]:
             if each.name
         },
         "input_scaling": {"mean": scaling[0], "std": scaling[1]} if scaling else None,
+        "yolo": {"task": export.task, "boxes": export.boxes} if export else None,
         "operators": dict(Counter(operator.name for operator in graph.operators()).most_common()),
         "cannot_run": why_it_cannot_run(graph),
     }

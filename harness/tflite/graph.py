@@ -42,6 +42,7 @@ class Operator(NamedTuple):
     inputs: list[Tensor | None]
     outputs: list[Tensor]
     options: Any
+    custom_options: Any
 
 
 class Subgraph:
@@ -55,6 +56,7 @@ class Subgraph:
                 [self.tensors[number] if number >= 0 else None for number in _numbers(each.inputs)],
                 [self.tensors[number] for number in _numbers(each.outputs)],
                 each.builtinOptions,
+                each.customOptions,
             )
             for each in raw.operators or ()
         ]

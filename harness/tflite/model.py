@@ -7,6 +7,7 @@ from harness.agent.job import SINGLE_ROLE, NetworkSpec
 from harness.errors import UsageError
 from harness.files import StoredFile
 from harness.tflite.graph import Graph, Signature, Subgraph
+from harness.tflite.yolo import Yolo
 
 
 @dataclass
@@ -19,7 +20,9 @@ class Model:
     precision: str | None
     signature: Signature
     spec: NetworkSpec
-    assumes_scaling: bool = False
+    yolo: Yolo | None = None
+    class_names: tuple[str, ...] = ()  # as its file gives them
+    assumed_scaling: str | None = None  # what is assumed, and why
     notes: list[str] = field(default_factory=list)
     image_notes: list[str] = field(default_factory=list)  # they hold only when it is fed images
 
@@ -39,7 +42,7 @@ class Model:
         return max(math.prod(per_image), 2) if shape and sum(length > 1 for length in per_image) <= 1 else None
 
     def require_scaling(self, who: str) -> None:
-        if self.assumes_scaling:
+        if self.assumed_scaling:
             table = "[input]" if self.role == SINGLE_ROLE else f"[input.{self.role}]"
             raise UsageError(
                 f"{who} needs the input scaling of {self.graph.shown_as}, which the file does not give. "

@@ -1,5 +1,10 @@
 """What a model's inputs and outputs are for, as far as its graph tells."""
 
+import contextlib
+import struct
+
+from flatbuffers import flexbuffers
+
 from harness.tflite.contents import DETECTION_OPERATOR
 from harness.tflite.graph import Graph, Subgraph, Tensor
 
@@ -51,6 +56,14 @@ def detection_outputs(subgraph: Subgraph) -> list[int] | None:
             boxes, classes, scores, count = operator.outputs
             if all(tensor in sources for tensor in operator.outputs):
                 return [sources.index(tensor) for tensor in (boxes, scores, classes, count)]
+    return None
+
+
+def detection_class_count(subgraph: Subgraph) -> int | None:
+    """What TFLite's detection operator was told, which leaves the background out."""
+    for operator in (each for each in subgraph.operators if each.name == DETECTION_OPERATOR):
+        with contextlib.suppress(KeyError, TypeError, ValueError, IndexError, struct.error):
+            return int(flexbuffers.Loads(bytes(operator.custom_options))["num_classes"])
     return None
 
 

@@ -1,17 +1,18 @@
 """The paper's Table 1 for a detector: its boxes, and its mAP with a standard error."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from harness.analysis.detection_scores import Detection, Truth, score_detections
+import numpy as np
+
+from harness.analysis.detection_scores import Matches, Truth, mean_over_categories
 from harness.training.samples import Sample
 
 BOOTSTRAP_RESAMPLES = 100
-
-Scored = tuple[list[Detection], Truth]
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,22 @@ def score_detector(samples: Sequence[Sample], found: Sequence[list[dict[str, Any
     """`found` holds each sample's boxes as the pipeline gives them."""
     images = [
         (
-            [Detection(each["box"], each["score"], 0) for each in boxes],
+            [[*each["box"], each["score"], 0] for each in boxes],
             Truth(sample.boxes, [0] * len(sample.boxes), [False] * len(sample.boxes)),
         )
         for sample, boxes in zip(samples, found, strict=True)
     ]
     true_boxes = sum(len(sample.boxes) for sample in samples)
-    return DetectorScore(len(samples), true_boxes, sum(map(len, found)), _map(images, 0.5), _map(images, 0.75))
+    return DetectorScore(len(samples), true_boxes, sum(map(len, found)), *_maps(Matches(images, (0.5, 0.75))))
 
 
-def _map(images: list[Scored], min_iou: float) -> Estimate:
-    random = Random(0)
-    resamples = (random.choices(images, k=len(images)) for _ in range(BOOTSTRAP_RESAMPLES))
-    scores = (score_detections(resample, min_iou).mean_average_precision for resample in resamples)
-    known = [score for score in scores if score is not None]
-    error = statistics.stdev(known) if len(known) > 1 and len(images) > 1 else None
-    return Estimate(score_detections(images, min_iou).mean_average_precision, error)
+def _maps(matches: Matches) -> list[Estimate]:
+    random, count = Random(0), matches.image_count
+    draws = [np.bincount(random.choices(range(count), k=count), minlength=count) for _ in range(BOOTSTRAP_RESAMPLES)]
+    if not (precisions := matches.average_precisions(np.array([np.ones(count), *draws], np.int32))):
+        return [Estimate(None, None)] * 2
+    estimates = []
+    for whole, *resampled in mean_over_categories(precisions).T.tolist():
+        known = list(filter(math.isfinite, resampled))
+        estimates.append(Estimate(whole, statistics.stdev(known) if len(known) > 1 and count > 1 else None))
+    return estimates

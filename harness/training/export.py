@@ -14,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter
 from torch import nn
 
 from harness.errors import MeasureError
-from harness.plan.local_run import native_output_hidden
+from harness.tflite.native_output import native_output_hidden
 
 TOLERANCE = 1e-3  # of an output's largest magnitude
 

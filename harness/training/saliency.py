@@ -25,7 +25,7 @@ class Saliency:
         """Of a workload with several precisions, fp32 is used, or else the first."""
         workload = read_workload(workload_path, str(workload_path))
         precision = "fp32" if "fp32" in workload.precisions else next(iter(workload.precisions))
-        self._variant = build_variant(workload, precision, load_models(workload, precision), file_inputs("image", []))
+        self._variant = build_variant(workload, precision, load_models(workload, precision), file_inputs([]))
         if self._variant.pipeline not in ("detect", "polarity"):
             raise UsageError(f"{workload_path} holds no detector. Name a `detect` or `polarity` workload.")
         self._variant.require_scaling("Cropping")
@@ -50,8 +50,6 @@ class Saliency:
         new = list({sample.digest: sample.path for sample in samples if sample.digest not in self._found}.items())
         for start in with_progress(range(0, len(new), IMAGES_A_LOAD), "finding boxes", report):
             chunk = new[start : start + IMAGES_A_LOAD]
-            answers = run_locally(
-                self._variant.with_inputs(file_inputs("image", [(str(path), path) for _, path in chunk]))
-            )
+            answers = run_locally(self._variant.with_inputs(file_inputs([(str(path), path) for _, path in chunk])))
             self._found |= {digest: answer["boxes"] for (digest, _), answer in zip(chunk, answers, strict=True)}
         return [self._found[sample.digest] for sample in samples]

@@ -7,7 +7,8 @@ from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 
 from harness.agent.inference.images import crop_box, open_image
-from harness.datasets.coco import Box, read_coco
+from harness.datasets.boxes import Box
+from harness.datasets.coco import read_coco
 from harness.datasets.labels import read_labels
 from harness.errors import UsageError
 from harness.files import StoredFile

@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageOps
 
 from harness.agent.inference.images import crop_box
-from harness.datasets.coco import Box
+from harness.datasets.boxes import Box
 from harness.training.samples import Sample
 
 SMALLEST_CROP_SIDE = 0.6

@@ -50,6 +50,21 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
         raise UsageError(f"{shown_as} is nested too deeply. Settings need three levels at most.") from None
 
 
+def parse_yaml(text: str, shown_as: str) -> Any:
+    """Every value stays text: a class may be called `no`, `on` or `010`."""
+    import yaml
+
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UsageError(
+            f"{shown_as} is not valid YAML or JSON: {' '.join(str(error).split())[:300]}. "
+            "Write each setting as key: value, and indent with plain spaces."
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{shown_as} is nested too deeply. It needs three levels at most.") from None
+
+
 def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 

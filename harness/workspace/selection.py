@@ -1,23 +1,22 @@
 """What a command was asked to work on, and the workloads that come of it."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from harness.agent.job import SINGLE_ROLE
 from harness.errors import UsageError
-from harness.files import printable
+from harness.workspace.bare_files import bare_workloads
+from harness.workspace.class_names import names_a_file, read_class_names
 from harness.workspace.folder import Workspace
 from harness.workspace.quantities import parse_numbers, parse_shape
 from harness.workspace.reading import OPTIONS, Count, Settings, convert, suggest
-from harness.workspace.workload import DERIVABLE, InputSettings, ModelFile, Workload, normal_precision
+from harness.workspace.workload import DERIVABLE, InputSettings, Workload, normal_precision
 
-_PRECISION_SUFFIX = r"[-_.](fp|float|f|u?int|quant|ptq|dynamic|weights)[-_\dx]*(dynamic|weights|ized)?$"
-_SAME_AS_KEYS = {"max_inputs", "decode", "signature", "classes"}  # options that stand for the key of that name
+# Options that stand for the key of that name.
+_SAME_AS_KEYS = {"max_inputs", "decode", "signature", "classes", "reference"}
 
 
 class Selection(Settings, frozen=True):
@@ -29,6 +28,7 @@ class Selection(Settings, frozen=True):
     inputs: str | None = None
     labels: str | None = None
     classes: tuple[str, ...] | None = None
+    reference: str | None = None
     max_inputs: Count | None = None
     decode: Literal["full", "scaled"] | None = None
     shapes: tuple[str, ...] = ()
@@ -41,6 +41,8 @@ def read_selection(options: dict[str, Any]) -> Selection:
     """From the command line or Python. One value stands for a list of one, and some lists may be text with commas."""
     given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
     given = {key: value for key, value in given.items() if value is not None}
+    if isinstance(given.get("classes"), str) and names_a_file(given["classes"]):
+        given["classes"] = read_class_names(Path(given["classes"]))
     for key in given.keys() & {"files", "targets", "models", "shapes", "precisions", "classes", "mean", "std"}:
         is_list = isinstance(given[key], Iterable) and not isinstance(given[key], str)
         items = list(map(str, given[key] if is_list else [given[key]]))
@@ -100,28 +102,3 @@ def with_options(workload: Workload, selection: Selection) -> Workload:
         else:
             general = general.overridden_by(InputSettings(shape=shape))
     return workload.changed(input=general, named_inputs=named)
-
-
-def bare_workloads(files: tuple[str, ...]) -> list[Workload]:
-    """Files whose names differ only by a precision, and that hold different ones, share a row."""
-    from harness.tflite.contents import precision
-    from harness.tflite.graph import Graph
-
-    families: dict[tuple[Path, str], list[tuple[Path, str]]] = {}
-    for path in map(Path, dict.fromkeys(files)):
-        family = re.sub(_PRECISION_SUFFIX, "", path.stem, flags=re.IGNORECASE)
-        families.setdefault((path.parent, family), []).append((path, precision(Graph(path)) or "unknown"))
-    rows: list[tuple[str, dict[str, Path]]] = []
-    for (_, family), members in families.items():
-        if len({held for _, held in members}) == len(members) > 1:
-            rows.append((family, {held: path for path, held in members}))
-        else:
-            rows += [(path.stem, {held: path}) for path, held in members]
-    names = [name for name, _ in rows]
-    workloads = []
-    for name, paths in rows:
-        first = next(iter(paths.values()))
-        precisions = {held: {SINGLE_ROLE: ModelFile(path, str(path))} for held, path in paths.items()}
-        unique_name = name if names.count(name) == 1 else str(first.with_suffix(""))
-        workloads.append(Workload(printable(unique_name), str(first), tuple(paths), precisions=precisions))
-    return workloads

@@ -1,5 +1,6 @@
 """A workload: a file in models/, or bare model files."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,9 @@ from harness.agent.job import SINGLE_ROLE
 from harness.errors import UsageError
 from harness.files import printable
 from harness.workspace import reading
+from harness.workspace.class_names import read_class_names
 from harness.workspace.limits import WorkloadLimits, read_workload_limits
+from harness.workspace.pipeline_imports import PipelineCode, read_pipeline, read_requirements
 from harness.workspace.reading import Count, Positive, Settings, Share, convert, normal_key, resolve, suggest
 
 PRECISIONS = ("fp32", "fp16", "int8", "uint8", "int8-dynamic", "int8-weights", "int16x8")
@@ -28,7 +31,8 @@ class InputSettings(Settings, frozen=True):
     layout: Literal["nhwc", "nchw"] | None = None
     channels: Literal["rgb", "bgr"] | None = None
     crop: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
-    resample: Literal["bilinear", "nearest", "bicubic", "lanczos", "box"] | None = None
+    letterbox: bool | None = None
+    resample: Literal["bilinear", "linear", "nearest", "bicubic", "lanczos", "box"] | None = None
     shape: tuple[Count, ...] | None = None
     range: Pair | None = None
 
@@ -38,10 +42,10 @@ class InputSettings(Settings, frozen=True):
 
 
 class DetectSettings(Settings, frozen=True):
-    min_score: Share = 0.3
-    max_boxes: Count = 10
-    nms_iou: Share = 0.6
-    boxes: Literal["ssd", "yxyx", "xyxy"] | None = None
+    min_score: Share | None = None
+    max_boxes: Count | None = None
+    nms_iou: Share | None = None
+    boxes: Literal["ssd", "yxyx", "xyxy", "yolo", "yolov5", "yolo-nms"] | None = None
     scores: Literal["sigmoid", "softmax", "probabilities"] | None = None
     background: bool = False
     anchors: str | None = None
@@ -62,7 +66,7 @@ class Workload(Settings, frozen=True):
     name: str = ""
     shown_as: str = ""
     selected: tuple[str, ...] = ()  # the precisions to work on
-    pipeline_file: Path | None = None
+    code: PipelineCode | None = None  # of a user's own pipeline
     named_inputs: dict[str, InputSettings] = {}  # [input.NAME], by role or tensor
     precisions: dict[str, dict[str, ModelFile]] = {}  # a file for each role
     pipeline: str | None = None  # None: the one that fits the model
@@ -70,11 +74,15 @@ class Workload(Settings, frozen=True):
     untrained: bool = False
     images: Path | None = None
     inputs: Path | None = None
+    suffixes: tuple[str, ...] = ()
     max_inputs: Count = 30
     calibration: Path | None = None
     labels: Path | None = None
     classes: tuple[str, ...] | None = None
     raters: Literal["all", "majority"] = "all"
+    reference: str | None = None
+    requirements: tuple[str, ...] = ()
+    stateless: bool = False
     quantize: tuple[str, ...] = ()
     decode: Literal["full", "scaled"] = "full"
     signature: str | None = None
@@ -107,21 +115,39 @@ def read_workload(path: Path, shown_as: str, locate: Locate = lambda path: path)
     def take(key: str, kind: Any, default: object) -> Any:
         return reading.convert_value(keys.pop(key, default), kind, key, shown_as)
 
-    def held(written: str) -> Path:
-        found = locate(resolve(path.parent, written))
-        if not found.is_file():
+    def held_file(wanted: Path) -> Path:
+        if not (found := locate(wanted)).is_file():
+            written = os.path.relpath(wanted, path.parent)
             raise UsageError(f"{shown_as} names {written}, which is not a file. Paths are relative to {path.name}.")
         return found
 
+    def held(written: str) -> Path:
+        return held_file(resolve(path.parent, written))
+
+    def take_list(key: str) -> tuple[str, ...]:
+        given = take(key, str | tuple[str, ...], ())
+        return (given,) if isinstance(given, str) else given
+
     written = take("pipeline", str, "").strip()
     if written.lower().endswith(".py"):
-        fields: dict[str, Any] = {"pipeline": resolve(path.parent, written).name, "pipeline_file": held(written)}
+        source = resolve(path.parent, written)
+        fields: dict[str, Any] = {"pipeline": source.name, "code": read_pipeline(source, held_file)}
     else:
         fields = {"pipeline": written.lower() or None}
     for key in ("images", "inputs", "calibration", "labels"):
         fields[key] = resolve(path.parent, written) if (written := take(key, str, "")) else None
     if fields["images"] and fields["inputs"]:
         raise UsageError(f"{shown_as} has both `images` and `inputs`. Keep one.")
+    if isinstance(keys.get("classes"), str):
+        fields["classes"] = read_class_names(held(written := keys.pop("classes")), f"{written} (in {shown_as})")
+    fields["suffixes"] = tuple("." + each.strip("*. ").lower() for each in take_list("suffixes"))
+    if requirements := take_list("requirements"):
+        fields["requirements"] = read_requirements(requirements, held, shown_as)
+    for key in ("suffixes", "requirements") if "code" not in fields else ():
+        if fields.get(key):
+            raise UsageError(
+                f'{shown_as}: `{key}` is for a pipeline of your own. Set pipeline = "mine.py", or remove it.'
+            )
     precisions = _model_files(take("precisions", dict[str, str | dict[str, str]], {}), shown_as, held)
     quantize = _derived(take("quantize", str | tuple[str, ...], ()), shown_as, precisions)
     detect = convert(keys.pop("detect", {}), DetectSettings, f"{shown_as} [detect]")

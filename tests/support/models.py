@@ -2,9 +2,11 @@
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from flatbuffers import flexbuffers
+from ai_edge_litert.tools import flatbuffer_utils
+from flatbuffers import Builder, flexbuffers
 from PIL import Image
 
+from harness.tflite.metadata import with_appended
 from recipes.graph import GraphBuilder
 
 RED, GREEN, BLUE = (230, 20, 20), (20, 230, 20), (20, 20, 230)
@@ -159,3 +161,31 @@ def dynamic_dense(path):
     graph.subgraph.tensors[weights].quantization = schema.QuantizationParametersT(scale=scales, zeroPoint=[0] * 16)
     inputs = [graph.input([1, 64]), weights, graph.constant(np.ones(16))]
     return graph.save(path, [graph.apply("FULLY_CONNECTED", inputs, [1, 16], schema.FullyConnectedOptionsT())])
+
+
+def add_metadata(path, mean, std, labels=""):
+    """TFLite metadata with an input scaling and a label file. The numbers are positions in metadata_schema.fbs."""
+    builder = Builder()
+
+    def table(offsets, **kinds):
+        builder.StartObject(7)
+        for position, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(position, offset, 0)
+        if kinds:
+            builder.PrependUint8Slot(kinds["position"], kinds["kind"], 0)
+        return builder.EndObject()
+
+    def one(offset):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    scaling = table({at: builder.CreateNumpyVector(np.float32([value])) for at, value in enumerate((mean, std))})
+    source = table({4: one(table({1: scaling}, position=0, kind=1))})
+    output = table({6: one(table({0: builder.CreateString("labels.txt")}, position=2, kind=2))})
+    builder.Finish(table({3: one(table({2: one(source), 3: one(output)}))}))
+    model = flatbuffer_utils.read_model(str(path))
+    model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers))]
+    model.buffers.append(schema.BufferT(data=np.frombuffer(builder.Output(), np.uint8)))
+    content = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    path.write_bytes(with_appended(content, {"labels.txt": labels.encode()}))

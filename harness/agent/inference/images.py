@@ -28,14 +28,18 @@ _UPRIGHTING = {
 _FIRST_SIDEWAYS_ORIENTATION = 5
 _SAMPLE_FORMAT_TAG = 0x0153
 _WHITES = (1, 255, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+_AFFINE = getattr(Image, "Transform", Image).AFFINE
+_LETTERBOX_GREY = (114, 114, 114)
 _OVERSHOOT = 0.1  # resampling leaves float pixels a little outside their range
 
 MAX_PIXELS = 250_000_000  # above the largest phone cameras
 Image.MAX_IMAGE_PIXELS = None  # the controller applies MAX_PIXELS before any board is touched
 
 
-def open_image(path: str | os.PathLike[str], min_size: tuple[int, int] | None = None) -> Image.Image:
-    """The upright RGB image. With `min_size`, a JPEG is decoded at the smallest scale that covers it."""
+def open_image(
+    path: str | os.PathLike[str], min_size: tuple[int, int] | None = None, is_letterboxed: bool = False
+) -> Image.Image:
+    """The upright RGB image. With `min_size`, a JPEG is decoded at the smallest scale that is enough for that."""
     image: Image.Image
     with Image.open(path) as image:
         # A TIFF is turned by its own decoder.
@@ -43,7 +47,8 @@ def open_image(path: str | os.PathLike[str], min_size: tuple[int, int] | None = 
         turn = _UPRIGHTING.get(orientation) if isinstance(orientation, int) else None
         if min_size:
             sideways = turn is not None and (orientation or 0) >= _FIRST_SIDEWAYS_ORIENTATION
-            image.draft("RGB", (min_size[1], min_size[0]) if sideways else min_size)
+            needed = (min_size[1], min_size[0]) if sideways else min_size
+            image.draft("RGB", letterbox_window(image.size, needed)[2:] if is_letterboxed else needed)
         # On x86, libjpeg-turbo is a sixth slower into a row buffer at a multiple of 32. Left alone,
         # that address would be the same for every image, and would follow from the model.
         held = allocator.spacers(image.width * 4) if image.format in ("JPEG", "MPO") else None
@@ -88,12 +93,64 @@ def fit_image(
     image: Image.Image, size: tuple[int, int], resample: str = "bilinear", crop: float | None = None
 ) -> Image.Image:
     """Stretches the image to `size`. With `crop`, takes that share of the largest centred window first."""
-    window = None
+    window = (0.0, 0.0, float(image.width), float(image.height))
     if crop:
         scale = crop * min(image.width / size[0], image.height / size[1])
         left, top = max(image.width - size[0] * scale, 0) / 2, max(image.height - size[1] * scale, 0) / 2
         window = (left, top, image.width - left, image.height - top)
-    return image.resize(size, getattr(_FILTERS, resample.upper()), window)
+    if resample == "linear" and (window[2] - window[0] > size[0] or window[3] - window[1] > size[1]):
+        return _shrunk_unsmoothed(image, size, window)
+    return image.resize(size, getattr(_FILTERS, "BILINEAR" if resample == "linear" else resample.upper()), window)
+
+
+def _shrunk_unsmoothed(image: Image.Image, size: tuple[int, int], window: Sequence[float]) -> Image.Image:
+    """Each pixel from the four nearest, as OpenCV does it. Pillow's filter takes in all that the pixel covers.
+
+    Its bilinear `transform` does not, but is slower than this, and rounds down.
+    """
+    steps = [(window[axis + 2] - window[axis]) / size[axis] for axis in (0, 1)]
+    if min(steps) < 1:  # it grows along one axis, where the filter does not smooth
+        grown = [max(size[axis], math.ceil(window[axis + 2] - window[axis])) for axis in (0, 1)]
+        image = image.resize((grown[0], grown[1]), _FILTERS.BILINEAR, (window[0], window[1], window[2], window[3]))
+        return _shrunk_unsmoothed(image, size, (0, 0, *image.size))
+    # The nudge keeps Pillow and numpy on the same side of a whole number.
+    left, top = window[0] - 0.5 + 1e-6, window[1] - 0.5 + 1e-6
+    right_share, lower_share = (
+        np.rint((start + (np.arange(length) + 0.5) * step) % 1 * 256).astype(np.uint16)
+        for start, length, step in zip((left, top), size, steps)
+    )
+
+    def nearest(right: int, down: int) -> np.ndarray:
+        picked = image.transform(size, _AFFINE, (steps[0], 0, left + right, 0, steps[1], top + down))
+        return np.frombuffer(picked.tobytes("raw", "RGBX"), np.uint8).reshape(size[1], -1).astype(np.uint16)
+
+    def mixed(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+        first *= 256 - share
+        second *= share
+        first += second
+        first += 128
+        first >>= 8
+        return first
+
+    right_share = right_share.repeat(4)
+    upper, lower = (mixed(nearest(0, down), nearest(1, down), right_share) for down in (0, 1))
+    return Image.frombytes(
+        "RGB", size, mixed(upper, lower, lower_share[:, None]).astype(np.uint8).tobytes(), "raw", "RGBX"
+    )
+
+
+def letterbox_window(image_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The left, top, width and height of the image when it is fitted whole into the middle of `size`."""
+    scale = min(size[0] / image_size[0], size[1] / image_size[1])
+    width, height = max(round(image_size[0] * scale), 1), max(round(image_size[1] * scale), 1)
+    return (size[0] - width) // 2, (size[1] - height) // 2, width, height
+
+
+def letterbox(image: Image.Image, size: tuple[int, int], resample: str) -> Image.Image:
+    left, top, width, height = letterbox_window(image.size, size)
+    canvas = Image.new("RGB", size, _LETTERBOX_GREY)
+    canvas.paste(image if image.size == (width, height) else fit_image(image, (width, height), resample), (left, top))
+    return canvas
 
 
 def crop_box(image: Image.Image, box: Sequence[float]) -> Image.Image:

@@ -79,12 +79,12 @@ class Network:
         tensor = self.outputs[position]
         return tensors.dequantize(self._native.GetTensor(tensor["index"], self._subgraph), tensor)
 
-    def probabilities(self) -> np.ndarray:
+    def probabilities(self, position: int = 0) -> np.ndarray:
         """One for each class, whether the network ends in logits, a softmax or one sigmoid."""
-        scores = self.output()
+        scores = self.output(position)
         batch = scores.shape[0] if scores.ndim > 1 else 1
         scores = scores.reshape(batch, -1)[0].astype(np.float32, copy=False)
-        is_probability = self.outputs[0]["is_probability"]
+        is_probability = self.outputs[position]["is_probability"]
         if not is_probability and scores.size > 1:
             # A graph can hide its softmax, say behind an average. Logits almost never add up like this.
             is_probability = abs(scores.sum() - 1) < 1e-5 and scores.min() >= 0

@@ -8,7 +8,7 @@ import random
 import numpy as np
 from PIL.Image import Image
 
-from harness.agent.inference.images import fit_image
+from harness.agent.inference.images import fit_image, letterbox
 from harness.agent.job import ImageSpec, InputSpec, TensorSpec
 
 
@@ -94,7 +94,11 @@ class ImageEncoder:
 
     def encode(self, image: Image) -> np.ndarray:
         spec = self._spec
-        image = fit_image(image, (spec["width"], spec["height"]), spec["resample"], spec["crop"])
+        size, resample = (spec["width"], spec["height"]), spec["resample"]
+        if spec.get("letterbox"):
+            image = letterbox(image, size, resample)
+        else:
+            image = fit_image(image, size, resample, spec["crop"])
         if spec["channels"] == 1:
             image = image.convert("L")
         elif spec["bgr"]:

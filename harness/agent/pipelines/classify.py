@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from harness.agent.pipelines.answers import lone_output_answer, outputs_answer
 from harness.agent.pipelines.base import Pipeline
 
 
@@ -17,5 +18,8 @@ class Classify(Pipeline):
 
     def describe(self, result: Any) -> dict[str, Any]:
         """A regressor has the shape of a classifier. Where it may be one, its values are kept to compare by."""
-        kept = {} if self._class_outputs else {"outputs": self._sketches([self.network.output()], ())}
-        return {**result, **kept}
+        answer = lone_output_answer(self.network, 0)
+        if self._job["class_outputs"]:
+            return answer
+        outputs = {self.network.outputs[0]["name"]: self.network.output()}
+        return {**outputs_answer(outputs, (), self._job["keeps_arrays"]), **answer}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.agent.pipelines.answers import lone_output_answer, outputs_answer
 from harness.agent.pipelines.base import Pipeline
 
 
@@ -29,7 +30,13 @@ class Tensor(Pipeline):
         return [network.output(position) for position in self._outputs]
 
     def describe(self, result: Any) -> dict[str, Any]:
-        return {"outputs": self._sketches(result, self._class_outputs)} if result else super().describe(result)
+        if not result:
+            return super().describe(result)
+        known, names = self._job["class_outputs"], (tensor["name"] for tensor in self.network.outputs)
+        answer = outputs_answer(dict(zip(names, result)), known, self._job["keeps_arrays"])
+        if len(known) == 1 and result[known[0]].size == 1:
+            return {**answer, **lone_output_answer(self.network, known[0])}
+        return answer
 
 
 def read_arrays(path: str, names: list[str]) -> list[Any]:

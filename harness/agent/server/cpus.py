@@ -150,6 +150,11 @@ def choose_core(wanted: str | int, cores: list[Core], allowed: set[int]) -> tupl
     return chosen, [number for number, speed in speeds.items() if speed > speeds.get(chosen, speed)]
 
 
+def fastest_first(cores: list[Core], numbers: set[int]) -> list[int]:
+    speeds = _speeds(cores)
+    return sorted(numbers, key=lambda number: (speeds.get(number, ()), number), reverse=True)
+
+
 def _speeds(cores: list[Core]) -> dict[int, tuple[int, ...]]:
     """Sort keys made only of what is known for every core, so that a denied file misranks none."""
     with_capacity = all(core["capacity"] for core in cores)

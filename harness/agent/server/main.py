@@ -12,7 +12,7 @@ from typing import Callable
 
 from harness.agent import affinity, frames, protocol
 from harness.agent.frames import AgentError, Message
-from harness.agent.job import Job
+from harness.agent.job import Job, requirements_key
 from harness.agent.protocol import PairedRound, RoundPlan
 from harness.agent.server import cpus, lock, measuring, pairing
 from harness.agent.server.device import describe_device
@@ -57,8 +57,9 @@ class Server(measuring.Measuring):
         self._stay_awake(keep_awake)
         cores, allowed = cpus.read_cores(), affinity.allowed_cores()
         chosen, withheld = cpus.choose_core(core, cores, allowed) if allowed else (None, [])
-        if allowed and len(allowed) > 1:
-            affinity.pin({number for number in allowed if number != chosen})
+        self._spare_cores = cpus.fastest_first(cores, {number for number in allowed or () if number != chosen})
+        if self._spare_cores:
+            affinity.pin(set(self._spare_cores))
         device = describe_device(cores, chosen)
         python = os.path.abspath(os.path.expanduser(python)) if "/" in python else python
         self._launcher = Launcher(python, self._agent_dir, self._store.files_dir, chosen)
@@ -86,10 +87,22 @@ class Server(measuring.Measuring):
             os.utime(self._store.runtime_dir(name))
         return facts
 
+    def installed(self) -> dict[str, str]:
+        if self._launcher.runtime_dir and os.path.isdir(os.path.join(self._launcher.runtime_dir, "numpy")):
+            return {}  # the Python's own packages were built for another numpy
+        with self._launcher.start(_CHECK_TIMEOUT_S) as worker:
+            return worker.api.installed()
+
+    def use_packages(self, requirements: list[str], name: str) -> None:
+        """Jobs with these requirements will find the wheels that were installed as `name`."""
+        self._launcher.package_dirs[requirements_key(requirements)] = self._store.runtime_dir(name)
+        os.utime(self._store.runtime_dir(name))
+
     def make_room(self, sizes: dict[str, int], limit_bytes: int) -> list[str]:
         """The keys that must be sent."""
         missing = self._store.missing(list(sizes))
-        in_use = {*sizes, os.path.basename(self._agent_dir), os.path.basename(self._launcher.runtime_dir or "")}
+        folders = (self._agent_dir, self._launcher.runtime_dir or "", *self._launcher.package_dirs.values())
+        in_use = {*sizes, *map(os.path.basename, folders)}
         self._store.prune(limit_bytes - sum(sizes[key] for key in missing), in_use)
         return missing
 

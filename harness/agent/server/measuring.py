@@ -11,6 +11,7 @@ from harness.agent import protocol
 from harness.agent.frames import AgentError
 from harness.agent.job import Job
 from harness.agent.protocol import HEATING, Block, Event, Sample, SampledOutputs, WorkerState
+from harness.agent.server.answering import Answering
 from harness.agent.server.watch import Watch
 from harness.agent.server.worker_process import Launcher, WorkerProcess
 
@@ -42,10 +43,11 @@ def sample_outputs(launcher: Launcher, requests: list[protocol.OutputRequest]) -
 
 
 class Measuring(protocol.ServerApi):
-    """The server's half that runs models. `Server` adds the rest, and sets these two when it opens."""
+    """The server's half that runs models. `Server` adds the rest, and sets these when it opens."""
 
     _launcher: Launcher
     _watch: Watch
+    _spare_cores: list[int]  # the fastest first
 
     def measure(self, job: Job, first: int, count: int, cooldown_s: float, max_s: float | None) -> Iterator[Event]:
         """`count` sound inferences in one fresh process. It ends after `max_s`, or if a block stays spoiled."""
@@ -100,13 +102,11 @@ class Measuring(protocol.ServerApi):
             self._watch.begin(worker.api)
             return self._watch.assess(worker.api, worker.api.spin(seconds=seconds))
 
-    def predict(self, job: Job, first_source: int) -> Iterator[list[Sample]]:
+    def predict(
+        self, job: Job, first_source: int, *, on_all_cores: bool, limit_mb: float | None
+    ) -> Iterator[list[Sample]]:
         """The answer to each source from `first_source` on."""
-        with self._launcher.start(job["timeout_s"]) as worker:
-            worker.api.load(job, 0, warm_up=False, own_time=False)
-            while first_source < len(job["sources"]):
-                yield (samples := worker.api.answers(first_source, seconds=BLOCK_S))
-                first_source += len(samples)
+        return Answering(self._launcher, job).answers(first_source, self._spare_cores if on_all_cores else [], limit_mb)
 
     def sample_outputs(self, requests: list[protocol.OutputRequest]) -> list[SampledOutputs | str]:
         return sample_outputs(self._launcher, requests)

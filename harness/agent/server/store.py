@@ -6,8 +6,9 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from harness.agent.frames import AgentError
 
@@ -20,6 +21,19 @@ def sha256_of(path: str) -> str:
         while chunk := file.read(1 << 18):
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def unpack_wheels(paths: Iterable[str], folder: str) -> None:
+    import zipfile
+
+    os.makedirs(folder, exist_ok=True)
+    for path in paths:
+        with zipfile.ZipFile(path) as wheel:
+            for member in wheel.infolist():
+                member.filename = re.sub(r"^[^/]+\.data/(purelib|platlib)/(?=.)", "", member.filename)
+                unpacked = wheel.extract(member, folder)
+                if member.external_attr >> 16 & 0o100:  # some packages run programs of their own
+                    os.chmod(unpacked, 0o755)
 
 
 class Store:
@@ -69,14 +83,10 @@ class Store:
         os.replace(partial, os.path.join(self.files_dir, key))
 
     def install_wheels(self, name: str, keys: list[str]) -> None:
-        import zipfile
-
-        partial = os.path.join(self._incoming, name)
-        for key in keys:
-            wheel_path = os.path.join(self.files_dir, key)
-            with zipfile.ZipFile(wheel_path) as wheel:
-                wheel.extractall(partial)
-            os.remove(wheel_path)
+        partial, paths = os.path.join(self._incoming, name), [os.path.join(self.files_dir, key) for key in keys]
+        unpack_wheels(paths, partial)
+        for path in paths:
+            os.remove(path)
         _remove(self.runtime_dir(name))
         os.rename(partial, self.runtime_dir(name))
 

@@ -32,13 +32,16 @@ class Launcher:
     def __init__(self, python: str, agent_dir: str, files_dir: str, core: int | None) -> None:
         self.runtime_dir: str | None = None
         self.runtime_module: str | None = None
+        self.package_dirs: dict[str, str] = {}  # for each pipeline's requirements
         self._python = python
         self._agent_dir = agent_dir
-        self._settings = {"files_dir": files_dir, "core": core}
+        self._files_dir = files_dir
+        self._core = core
         self._running: set[WorkerProcess] = set()
 
     @contextlib.contextmanager
-    def start(self, timeout_s: float, *, with_series: bool = False) -> Iterator[WorkerProcess]:
+    def start(self, timeout_s: float, *, with_series: bool = False, core: int | None = None) -> Iterator[WorkerProcess]:
+        """On the measured core, unless `core` names another."""
         search_path = [self._agent_dir, os.environ.get("PYTHONPATH")]
         environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
@@ -48,15 +51,20 @@ class Launcher:
         worker = WorkerProcess(argv, environment, self._agent_dir, timeout_s)
         self._running.add(worker)
         try:
-            runtime = {"module": self.runtime_module, "runtime_dir": self.runtime_dir}
-            pid = worker.ask({**runtime, **self._settings}, _START_ALLOWANCE_S)
+            runtime = {
+                "module": self.runtime_module,
+                "runtime_dir": self.runtime_dir,
+                "package_dirs": self.package_dirs,
+            }
+            places = {"files_dir": self._files_dir, "core": self._core if core is None else core}
+            pid = worker.ask({**runtime, **places}, _START_ALLOWANCE_S)
             if with_series:
                 if self.runtime_dir and self.runtime_dir not in sys.path:
                     sys.path.append(self.runtime_dir)  # for psutil
                 worker.series = MemorySeries(pid)
                 worker.series.sample()
                 # On a single core, sampling during an inference would slow it.
-                if self._settings["core"] not in (affinity.allowed_cores() or ()):
+                if self._core not in (affinity.allowed_cores() or ()):
                     worker.sampling_step_s = SERIES_STEP_S
             yield worker
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import time
 import timeit
 import zlib
@@ -16,7 +17,7 @@ from harness.agent import affinity, protocol, system
 from harness.agent.inference import allocator, images
 from harness.agent.inference.runtime import Runtime
 from harness.agent.inference.stopwatch import Clock, Stopwatch
-from harness.agent.job import BACKGROUND_STAGE, Job, is_invoke_stage, is_user_pipeline
+from harness.agent.job import BACKGROUND_STAGE, Job, is_invoke_stage, is_user_pipeline, requirements_key
 from harness.agent.protocol import Sample, WorkerState
 from harness.agent.worker.loading import LoadedPipeline
 from harness.agent.worker.own_clock import OwnClock, cpu_clock_is_fine
@@ -34,7 +35,15 @@ Result = TypeVar("Result")
 class Bench(protocol.WorkerApi):
     _pipeline: LoadedPipeline
 
-    def __init__(self, runtime: Runtime, files_dir: str, core: int | None, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        files_dir: str,
+        package_dirs: dict[str, str],
+        core: int | None,
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._package_dirs = package_dirs
         self._runtime = runtime
         self._files_dir = files_dir
         self._core = core
@@ -63,6 +72,7 @@ class Bench(protocol.WorkerApi):
     def load(self, job: Job, first_source: int, *, warm_up: bool, own_time: bool) -> protocol.ProcessFacts:
         """With `own_time`, every timing leaves out what neighbours took."""
         self._may_have_helpers = is_user_pipeline(job)
+        self._use_packages(job)
         clock = self._stopwatch.clock = self._own_clock if own_time and cpu_clock_is_fine() else time.perf_counter_ns
         for source in job["sources"][:_PREPARED_IMAGES]:
             if source["kind"] == "image":
@@ -80,6 +90,8 @@ class Bench(protocol.WorkerApi):
             allocator.keep_freed_memory()
             self.warm_up(first_source)
             self._restart_own_clock()
+        else:
+            allocator.keep_freed_memory()
         gc.freeze()  # a collection inside a sample then walks only what the pipeline made
         return {
             "load_ms": load_ms,
@@ -93,8 +105,18 @@ class Bench(protocol.WorkerApi):
     def sample_outputs(self, request: protocol.OutputRequest) -> protocol.SampledOutputs:
         from harness.agent.worker.output_samples import sample_outputs
 
-        locate = request["paths"].__getitem__ if request["paths"] else self._locate
-        return sample_outputs(request, self._runtime, locate, self._on_progress)
+        return sample_outputs(request, self._runtime, self._locate, self._on_progress)
+
+    def installed(self) -> dict[str, str]:
+        from harness.agent.worker.packages import installed_versions
+
+        return installed_versions()
+
+    def record_inputs(self, job: Job, limit: int, path: str) -> None:
+        from harness.agent.worker.calibration import record_inputs
+
+        self._use_packages(job)
+        record_inputs(job, self._runtime, self._locate, limit, path, self._on_progress)
 
     def turn(self, source: int, *, is_first: bool) -> protocol.Turn:
         """One inference of a gate's round."""
@@ -112,8 +134,8 @@ class Bench(protocol.WorkerApi):
             self._pipeline.run((first_source - 1) % self._pipeline.source_count)
         return self._observed(lambda: self._samples(first_source, count, seconds, with_answers=False))
 
-    def answers(self, first_source: int, *, seconds: float) -> list[Sample]:
-        return self._samples(first_source, self._pipeline.source_count - first_source, seconds, with_answers=True)
+    def answers(self, first_source: int, count: int, *, seconds: float) -> list[Sample]:
+        return self._samples(first_source, count, seconds, with_answers=True)
 
     def keep_running(self, *, seconds: float) -> None:
         """Untimed inferences, which keep the device hot."""
@@ -139,12 +161,16 @@ class Bench(protocol.WorkerApi):
         for position in range(first_source, first_source + min(count, _BLOCK_MAX_SAMPLES)):
             source = position % self._pipeline.source_count
             result = self._pipeline.run(source)
-            stages_ns, answer = stopwatch.stages_ns(), self._pipeline.describe(result) if with_answers else {}
+            stages_ns, answer = stopwatch.stages_ns(), self._pipeline.describe(result, source) if with_answers else {}
             samples.append({"source": source, "stages_ns": stages_ns, "counts": stopwatch.counts, "answer": answer})
             del result  # or it would count towards the next inference's peak
             if time.perf_counter() > deadline_s:
                 break
         return samples
+
+    def _use_packages(self, job: Job) -> None:
+        if folder := self._package_dirs.get(requirements_key(job["requirements"])):
+            sys.path.insert(1, folder)
 
     def _restart_own_clock(self) -> None:
         self._own_clock.restart(find_helpers=self._may_have_helpers)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-import types
 from typing import Any, Callable
 
 from harness.agent.cures import with_cure
@@ -12,16 +10,15 @@ from harness.agent.inference import tensors
 from harness.agent.inference.network import Network
 from harness.agent.inference.runtime import Runtime
 from harness.agent.inference.stopwatch import Stopwatch
-from harness.agent.job import USER_PIPELINE_FILE, Job, is_user_pipeline
-from harness.agent.pipelines.base import Pipeline
+from harness.agent.job import Job, is_user_pipeline
 from harness.agent.pipelines.classify import Classify
 from harness.agent.pipelines.detect import Detect
 from harness.agent.pipelines.polarity import Polarity
 from harness.agent.pipelines.tensor import Tensor
+from harness.agent.worker.user_code import helper_paths, load_user_class
 
 _BUILT_IN = {"classify": Classify, "tensor": Tensor, "detect": Detect, "polarity": Polarity}
 _MAX_MESSAGE_CHARS = 2000
-_USER_MODULE = "harness_user_pipeline"
 
 
 class LoadedPipeline:
@@ -43,7 +40,7 @@ class LoadedPipeline:
                 for role, spec in job["networks"].items()
             }
             files = {name: locate(key) for name, key in job["files"].items()}
-            kind = self._user_class(files[USER_PIPELINE_FILE]) if is_user_pipeline(job) else _BUILT_IN[job["pipeline"]]
+            kind = load_user_class(job["pipeline"], files) if is_user_pipeline(job) else _BUILT_IN[job["pipeline"]]
             self._pipeline = kind(job, self._networks, files, stopwatch)
             self._pipeline.setup()
         except (Exception, SystemExit) as error:
@@ -71,8 +68,13 @@ class LoadedPipeline:
             raise self._failure(f"Inference on {source['name']} failed", error) from error
         return result
 
-    def describe(self, result: Any) -> dict[str, Any]:
-        return self._pipeline.describe(result)
+    def describe(self, result: Any, source_index: int) -> dict[str, Any]:
+        try:
+            return self._pipeline.describe(result)
+        except Exception as error:
+            raise self._failure(
+                f"Reading the answer to {self._job['sources'][source_index]['name']} failed", error
+            ) from error
 
     def delegation(self) -> tuple[str, list[str]]:
         found = [network.delegation() for network in self._networks.values()]
@@ -83,28 +85,13 @@ class LoadedPipeline:
             return "" if "" in states else "partial", sorted(left)
         return found[0][0], [] if "no" in states else sorted(left)
 
-    def _user_class(self, path: str) -> type[Pipeline]:
-        module = sys.modules[_USER_MODULE] = types.ModuleType(_USER_MODULE)
-        module.__file__ = path
-        with open(path, "rb") as file:
-            exec(compile(file.read(), self._job["pipeline"], "exec", dont_inherit=True), module.__dict__)
-        own = {
-            value
-            for value in vars(module).values()
-            if isinstance(value, type) and issubclass(value, Pipeline) and value.__module__ == _USER_MODULE
-        }
-        leaves = [kind for kind in own if not own.intersection(kind.__subclasses__())]
-        if len(leaves) != 1:
-            raise TypeError(f"{self._job['pipeline']} must define one subclass of harness.agent.pipelines.Pipeline")
-        return leaves[0]
-
     def _failure(self, what: str, error: BaseException) -> AgentError:
         import traceback
 
         places = [
             f"{frame.filename}, line {frame.lineno}, in {frame.name}"
             for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == self._job["pipeline"]
+            if frame.filename in (self._job["pipeline"], *helper_paths(self._job["files"]))
         ]
         where = f" at {places[-1]}" if places else ""
         message = " ".join(f"{what}{where}: {type(error).__name__}: {error}".split())[:_MAX_MESSAGE_CHARS]

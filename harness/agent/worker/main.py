@@ -54,4 +54,4 @@ def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> Worker
     from harness.agent.inference.runtime import import_runtime
     from harness.agent.worker.bench import Bench
 
-    return Bench(import_runtime(request["module"]), request["files_dir"], core, on_progress)
+    return Bench(import_runtime(request["module"]), request["files_dir"], request["package_dirs"], core, on_progress)

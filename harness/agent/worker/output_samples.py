@@ -32,7 +32,10 @@ def sample_outputs(
             pixels_crc = _feed(network, job, source, number, locate)
             network.invoke()
             outputs = [network.output(position) for position in range(len(network.outputs))]
-            if role in detectors:  # boxes of nearly equal scores swap places, and unused rows hold anything
+            # Boxes of nearly equal scores swap places, and unused rows hold anything.
+            if len(detectors.get(role, ())) == 1:
+                outputs = [outputs[detectors[role][0]][..., 4]]
+            elif role in detectors:
                 _, scores, _, count = (outputs[position] for position in detectors[role])
                 outputs = [scores.reshape(-1)[: int(count.reshape(-1)[0])]]
             sketches = [_sketch(each) for each in outputs if each.dtype.kind in "fiub"]

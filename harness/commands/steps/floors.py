@@ -9,9 +9,11 @@ from harness.boards.fleet import Board
 from harness.commands.steps.answers import Answers
 from harness.errors import UsageError
 from harness.observer import Observer
-from harness.plan.evaluation import prepare_for_answers
+from harness.plan.evaluation import prepare_for_scores
 from harness.plan.variants import Variant
+from harness.store.layout import ACCURACY_FILE
 from harness.workspace.limits import Limits
+from harness.workspace.references import precision_named
 
 
 class Floors:
@@ -23,7 +25,7 @@ class Floors:
             if limits.min_accuracy is not None and workload.labels is None:
                 raise UsageError(f"min_accuracy needs labels for {workload.name}. Set `labels`, or use min_agreement.")
             if _has_floor(limits) and all(each.workload.name != workload.name for each in self.variants):
-                self.variants += prepare_for_answers(workload, observer, limit=None, scored=True)
+                self.variants += prepare_for_scores([workload], observer, None)[0]
             if limits.min_agreement is not None and baseline:
                 baseline.require_scaling("min_agreement")
 
@@ -32,19 +34,20 @@ class Floors:
             return []
         variants = {each.precision: each for each in self.variants if each.workload.name == candidate.workload.name}
         variant = variants[candidate.precision]
-        # fp32 always agrees with itself, so it answers to its baseline instead.
-        name, reference = "agreement with fp32", variants.get("fp32")
+        # The reference always agrees with itself, so it answers to its baseline instead.
+        precision = precision_named(candidate.workload, candidate.workload.reference) or "fp32"
+        name, reference = f"agreement with {precision}", variants.get(precision)
         if reference is None or reference is variant:
             name, reference = "agreement with the baseline", baseline and baseline.with_inputs(variant.inputs)
         reference = reference if limits.min_agreement is not None else None
         with tempfile.TemporaryDirectory() as scratch:
             answers = Answers(Path(scratch, "own")).collect(board, variant)
             expected = Answers(Path(scratch, "reference")).collect(board, reference) if reference else None
-            row = score(variant, answers, expected)[0]
+            row = score(variant, answers, expected)[ACCURACY_FILE][0]
         checks = []
         if limits.min_accuracy is not None:
             metric = "map_75" if variant.inputs.boxes else "accuracy"
-            checks.append(floor_check(metric, limits.min_accuracy, row[metric]))
+            checks.append(floor_check(metric, limits.min_accuracy, row.get(metric)))
         if reference and limits.min_agreement is not None:
             checks.append(floor_check(name, limits.min_agreement, row["agreement"]))
         return checks

@@ -4,21 +4,19 @@ import hashlib
 import json
 import math
 import statistics
-import sys
 import threading
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 
 import harness
 from harness.agent.job import Job
 from harness.agent.protocol import OutputRequest, OutputSample, OutputSketch, SampledOutputs
 from harness.agent.server import measuring
-from harness.agent.server.worker_process import Launcher
 from harness.boards.fleet import Board
 from harness.boards.runtime_choice import LITERT
 from harness.datasets.input_files import spread
-from harness.files import cache_dir, write_atomically
+from harness.files import StoredFile, cache_dir, write_atomically
+from harness.plan.local_run import local_launcher
 from harness.plan.variants import Variant
 from harness.store.record import CellRecord
 from harness.tflite import roles
@@ -57,7 +55,8 @@ def _request(variant: Variant, *, other_kernels: bool = False) -> OutputRequest:
     job: Job = variant.job | {"sources": spread(variant.job["sources"], _INPUTS)}
     job["execution"] = job["execution"] | {"xnnpack": job["execution"]["xnnpack"] ^ other_kernels}
     detectors = {role: roles.detection_outputs(model.subgraph) for role, model in variant.models.items()}
-    return OutputRequest(job=job, detectors={role: found for role, found in detectors.items() if found}, paths={})
+    detectors |= {role: [0] for role, model in variant.models.items() if model.yolo and model.yolo.is_suppressed}
+    return OutputRequest(job=job, detectors={role: found for role, found in detectors.items() if found})
 
 
 def _on_controller(requests: list[tuple[Variant, OutputRequest]]) -> list[Sampled]:
@@ -67,25 +66,30 @@ def _on_controller(requests: list[tuple[Variant, OutputRequest]]) -> list[Sample
         cache_dir("outputs") / hashlib.sha256(json.dumps([request, versions], default=str).encode()).hexdigest()
         for _, request in requests
     ]
-    launcher = Launcher(sys.executable, str(Path(harness.__file__).parent.parent), "", None)
     with _computing:
         results = {path: json.loads(path.read_text()) for path in paths if path.exists()}
-        missing = {
-            path: request | {"paths": {file.key: str(file.path.absolute()) for file in variant.files}}
-            for path, (variant, request) in zip(paths, requests, strict=True)
-            if path not in results
-        }
-        for path, result in zip(missing, measuring.sample_outputs(launcher, list(missing.values())), strict=True):
+        missing = {path: each for path, each in zip(paths, requests, strict=True) if path not in results}
+        with local_launcher(
+            file for variant, request in missing.values() for file in _files(variant, request)
+        ) as launcher:
+            sampled = measuring.sample_outputs(launcher, [request for _, request in missing.values()])
+        for path, result in zip(missing, sampled, strict=True):
             results[path] = result
             if not isinstance(result, str):
                 write_atomically(path, json.dumps(result))
     return [results[path] for path in paths]
 
 
+def _files(variant: Variant, request: OutputRequest) -> list[StoredFile]:
+    sources = {source["file"] for source in request["job"]["sources"]}
+    inputs = [file for file in variant.inputs.files if file.key in sources]
+    return [*(model.file for model in variant.models.values()), *inputs]
+
+
 def _fault(board: Board, variant: Variant, found: Sampled, expected: Sampled) -> str | None:
     if isinstance(found, str) or isinstance(expected, str):
         # A model that does not run at all is reported by its measurement.
-        if not isinstance(found, str) or variant.workload.pipeline_file:
+        if not isinstance(found, str) or variant.workload.code:
             where, cause = ("there", found) if isinstance(found, str) else ("here", expected)
             name = f"{board.target.name}: the outputs of {variant}"
             board.observer.note(f"{name} are not checked, since its networks do not run by themselves {where}. {cause}")
@@ -93,7 +97,7 @@ def _fault(board: Board, variant: Variant, found: Sampled, expected: Sampled) ->
     runtime = "{package} {version}".format_map(board.session.runtime)
     for role, model in variant.models.items():
         ours, theirs = found[role], expected[role]
-        has_its_own_inputs = not variant.workload.pipeline_file or ours[0]["pixels_crc"] is not None
+        has_its_own_inputs = not variant.workload.code or ours[0]["pixels_crc"] is not None
         if has_its_own_inputs and _nan_share(ours) == _nan_share(theirs) == 1:
             return f"{model.graph.shown_as} gives only NaN. Check its weights, its inputs and their scaling. {_SWITCH}"
         has_equal_inputs = all(

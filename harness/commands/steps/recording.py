@@ -11,6 +11,7 @@ from harness.store.fingerprint import Fingerprint
 from harness.store.record import CellRecord, ModelRecord, TargetRecord
 from harness.store.writer import RunWriter
 from harness.tflite import roles
+from harness.workspace.references import precision_named
 
 _TABLES_EVERY_S = 5.0
 
@@ -29,7 +30,7 @@ class Recording(RunWriter):
         """Deploys, then does `work` on each target. However that ends, the run's folder is complete."""
 
         def deploy_and_work(board: Board) -> None:
-            board.deploy(file for variant in variants for file in variant.files)
+            board.deploy(variants)
             opened = board.session.opened
             now = TargetRecord(board.device, {**board.session.runtime}, {**opened["reading"]}, opened["withheld_cores"])
             before = self.record.targets.setdefault(board.target.name, now)
@@ -64,6 +65,8 @@ def plan_cell(target: str, variant: Variant, planned: int | None) -> CellRecord:
             role: ModelRecord(model.graph.shown_as, model.file.sha256, model.file.size_bytes, model.precision)
             for role, model in variant.models.items()
         },
+        labels_sha256=variant.inputs.labels_sha256,
+        reference=precision_named(workload, workload.reference),
         about=workload.about,
         untrained=workload.untrained,
         assumed_scaling=variant.with_inputs(calibration or variant.inputs).assumes_scaling or variant.assumes_scaling,

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.agent.protocol import HEATING
+from harness.pipelines.base import Row
+from harness.render.accuracy_table import reference_name
 from harness.render.html.chart import Chart, Point, Series, chart
 from harness.render.tables import rounded
 from harness.store.archive import Past
@@ -17,7 +19,12 @@ _RECENT_RUNS = 8
 KEPT_ACCURACY_POINTS = 1.0
 KEPT_AGREEMENT_PERCENT = 99.0
 
-Row = dict[str, Any]
+_SCORE_TITLES = {
+    "accuracy": "Accuracy",
+    "map_50_95": "mAP 50-95",
+    "map_75": "mAP at IoU 0.75",
+    "agreement": "Agreement with {}",
+}
 
 
 class CellData(NamedTuple):
@@ -133,12 +140,13 @@ def accuracy_against_latency(title: str, cells: list[CellData]) -> Card | None:
         cell.precision: (cell, cell.accuracy) for cell in cells if cell.accuracy and cell.summary["status"] == "ok"
     }
     known = [row for _, row in scored.values()]
-    metric = next((name for name in ("accuracy", "map_75", "agreement") if any(row[name] for row in known)), None)
+    metric = next((name for name in _SCORE_TITLES if any(row.get(name) for row in known)), None)
     if metric is None:
         return None
     series, percent = [], {}
+    agreed_with = next((reference_name(row) for row in known if row["agreement"]), "fp32")
     for precision, (cell, row) in scored.items():
-        if value := row[metric] or ("1" if (metric, precision) == ("agreement", "fp32") else ""):
+        if value := row.get(metric) or ("1" if (metric, precision) == ("agreement", agreed_with) else ""):
             percent[precision] = float(value) * 100
             low, high = (float(row.get(f"{metric}_{end}") or value) * 100 for end in ("low", "high"))
             series.append(
@@ -146,11 +154,11 @@ def accuracy_against_latency(title: str, cells: list[CellData]) -> Card | None:
             )
     reference = "fp32" if "fp32" in percent else max(percent, key=lambda precision: percent[precision])
     if metric == "agreement":
-        floor, rule = KEPT_AGREEMENT_PERCENT, f"that agrees with fp32 on {KEPT_AGREEMENT_PERCENT:g}% or more"
+        floor, rule = KEPT_AGREEMENT_PERCENT, f"that agrees with {agreed_with} on {KEPT_AGREEMENT_PERCENT:g}% or more"
     else:
         floor, rule = percent[reference] - KEPT_ACCURACY_POINTS, f"within {KEPT_ACCURACY_POINTS:g} point of {reference}"
     kept = [precision for precision, value in percent.items() if value >= floor - 1e-9]
-    name = {"accuracy": "Accuracy", "map_75": "mAP at IoU 0.75", "agreement": "Agreement with fp32"}[metric]
+    name = _SCORE_TITLES[metric].format(agreed_with)
     card = _card(title, chart(f"{name}, %", "mean latency, ms", series, x_from_zero=True, y_from_zero=False))
     if card and kept:
         fastest = min(kept, key=lambda precision: scored[precision][0].summary["mean_ms"])

@@ -9,7 +9,7 @@ from harness.analysis.facts import fact_rows
 from harness.analysis.speedups import reference_of, row_of, speedup
 from harness.analysis.summary import summarize
 from harness.analysis.verdicts import GateResult
-from harness.metrics import TABLE_METRICS, Metric
+from harness.metrics import END_TO_END, METRICS, TABLE_METRICS, Metric
 from harness.render import tables, verdicts
 from harness.render.html import cards, chart
 from harness.render.remarks import problems, remarks
@@ -31,10 +31,13 @@ _SECTIONS = {
 class Figure(NamedTuple):
     text: str
     is_sound: bool
+    fps: str
     speedup: str
 
 
-def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table], archive: Archive) -> str:
+def render_page(
+    run: Run, gates: list[GateResult], choices: list[tables.Table], accuracy: list[tables.Table], archive: Archive
+) -> str:
     summary = summarize(run) if run.has_timings else []
     groups = _cell_data(run, summary, archive)
     sections = {
@@ -56,6 +59,7 @@ def render_page(run: Run, gates: list[GateResult], accuracy: list[tables.Table],
         precisions=tables.ordered_precisions(summary),
         quantities=[_figures(run, summary, metric) for metric in TABLE_METRICS.values()] if summary else [],
         gates=[(gate, _interval_limit(gate)) for gate in gates],
+        choices=choices,
         accuracy_tables=accuracy,
         sections=sections,
         devices={
@@ -75,6 +79,7 @@ def _figures(run: Run, summary: list[dict[str, Any]], metric: Metric) -> tuple[s
             precision: Figure(
                 tables.cell_text(row, metric),
                 row["status"] == "ok",
+                f"{tables.rounded(row['fps'])} FPS" if row["status"] == "ok" and metric is METRICS[END_TO_END] else "",
                 _speedup_text(run, records[CellKey(target, workload, precision)], metric),
             )
             for precision, row in cells.items()

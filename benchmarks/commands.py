@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 from benchmarks.rig import SCALING, medians, peak_mb, seconds
-from harness.datasets.labels import POLARITY_CLASSES, read_labels
 from recipes.networks import doubler
 from tests.support.servers import LOOPBACK, Sshd
 
@@ -74,21 +73,16 @@ def help_time(rig):
 
 
 def evaluate_overhead(rig):
-    ws, model, items = rig.ws, rig.mobilenet(2), read_labels(rig.labels, classes=POLARITY_CLASSES).items
+    ws, model = rig.ws, rig.mobilenet(2)
     for copies in (1, 10):
-        for copy in range(copies):
-            for number, item in enumerate(items):  # a trailing byte makes each copy its own file
-                ws.write(
-                    f"x{copies}/{POLARITY_CLASSES[item.label]}/{copy}-{number}.jpg",
-                    item.path.read_bytes() + bytes(copy),
-                )
-        process = ws.start("evaluate", model, "--labels", f"x{copies}", *SCALING)
+        arguments = ["evaluate", model, "--labels", rig.labelled_copies(copies), *SCALING]
+        process = ws.start(*arguments)
         peaks_mb = []
         wall_s = seconds(lambda process=process, peaks_mb=peaks_mb: peaks_mb.append(peak_mb(process)))
         ws.finish(process)
-        inference_s = ws.record()["cells"][0]["inference_s"]
+        inference_s, count = (ws.record()["cells"][0][key] for key in ("inference_s", "input_count"))
         yield (
-            f"{copies * len(items)} images: {wall_s:.1f} s, {peaks_mb[0]:.0f} MB",
+            f"{count} images: {wall_s:.1f} s, {peaks_mb[0]:.0f} MB",
             f"{inference_s:.1f} s",
             f"{wall_s / inference_s:.2f}",
         )

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
+from harness.datasets.labels import POLARITY_CLASSES, read_labels
 from recipes.networks import mobilenet_v1
 from tests.support.workspace import REPOSITORY, Workspace
 
@@ -50,6 +51,14 @@ class Rig:
                 folder / f"{path.stem}.jpg", quality=90
             )
         return folder
+
+    def labelled_copies(self, copies):
+        """Class folders. Trailing bytes make each copy a file of its own."""
+        for number, item in enumerate(read_labels(self.labels, classes=POLARITY_CLASSES).items):
+            for copy in range(copies):
+                name = f"x{copies}/{POLARITY_CLASSES[item.label]}/{copy}-{number}.jpg"
+                self.ws.write(name, item.path.read_bytes() + bytes(copy))
+        return f"x{copies}"
 
     def mobilenet(self, classes=1000, seed=0):
         """Full size, untrained."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from PIL import Image
 
-from benchmarks.rig import CORE, in_turns, medians, seconds
+from benchmarks.rig import CORE, SCALING, in_turns, medians, seconds
 from harness.datasets.yolo_data import read_yolo_data
 from tests.support.workspace import REPOSITORY
 
@@ -62,10 +62,10 @@ def _peer(rig, folder):
 
 def evaluate_on_two_cores(rig):
     """The whole command, with the controller on the same cores."""
-    jobs = {"MobileNet": (rig.mobilenet(2), "--labels", rig.labels, "--mean", 127.5, "--std", 127.5)}
+    jobs = [("MobileNet", (rig.mobilenet(2), "--labels", rig.labelled_copies(copies), *SCALING)) for copies in (1, 10)]
     if rig.yolo and rig.yolo_data:
-        jobs["YOLO"] = (rig.yolo, "--labels", rig.yolo_data)
-    for name, arguments in jobs.items():
+        jobs.append(("YOLO", (rig.yolo, "--labels", rig.yolo_data)))
+    for name, arguments in jobs:
         answers = set()
 
         def timed(count, arguments=arguments, answers=answers):
@@ -74,7 +74,7 @@ def evaluate_on_two_cores(rig):
             answers.add((rig.ws.latest / "answers/1.jsonl").read_bytes())
             return wall_s
 
-        two_s, one_s = medians(partial(timed, 2), partial(timed, 1), 5)
+        two_s, one_s = medians(partial(timed, 2), partial(timed, 1), 3)
         same = "the same answers" if len(answers) == 1 else "OTHER ANSWERS"
         yield (
             f"{name}, {rig.ws.record()['cells'][0]['input_count']} images, {same}",

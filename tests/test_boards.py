@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness.wheels import WheelSet
-from tests.support import arm
+from tests.support import arm, yolo
 from tests.support.pythons import python_3_9
 from tests.support.sandbox import HOME, PREFIX, inside, write_script
 from tests.support.servers import Sshd
@@ -18,9 +18,12 @@ DASH = "/usr/bin/dash"
 
 
 def assert_same_answers_as_here(ws):
-    """The demo's three networks, in float and in int8."""
+    """A YOLO, and the demo's three networks in float and in int8."""
+    data = yolo.data_set(ws.root / "data")
+    ws("evaluate", yolo.export(ws.root / "yolo.tflite"), "--labels", data, "--target", "pi")
+    assert ws.rows("accuracy.csv")[0]["map_50_95"] == "1"
     ws("init")
-    ws("predict", "--precisions", "fp32,int8", "--max-inputs", 3, "--no-pictures", "--out", "out")
+    ws("predict", "--model", "demo", "--precisions", "fp32,int8", "--max-inputs", 3, "--no-pictures", "--out", "out")
     for precision, tolerance in (("fp32", 1e-3), ("int8", 0.05)):
         there, here = (ws.answers("demo", precision, "out", target) for target in ("pi", "local"))
         assert any(answer["boxes"] for answer in here)
@@ -29,6 +32,15 @@ def assert_same_answers_as_here(ws):
             np.testing.assert_allclose(
                 *([box["box"] for box in each["boxes"]] for each in (theirs, ours)), atol=tolerance
             )
+
+
+def assert_provides(ws, *requirements):
+    """A pipeline that needs OpenCV and a pure Python package, on the target `pi`."""
+    source = "import cv2, six\nfrom harness.agent.pipelines import Pipeline\nclass Own(Pipeline):\n"
+    ws.write("models/own.py", source + "    def run(self, source):\n        return six.__version__\n")
+    ws.workload("own", "colours.tflite", pipeline="own.py", requirements=[*requirements, "six==1.15.0"], max_inputs=1)
+    ws("predict", "--model", "own", "--target", "pi", "--yes")
+    assert ws.rows("predictions.csv")[0]["prediction"] == "1.15.0"
 
 
 def test_a_bare_64_bit_pi_gets_its_runtime_and_agrees_with_x86(colours, sshd, downloads, tmp_path):
@@ -52,6 +64,7 @@ def test_a_bare_64_bit_pi_gets_its_runtime_and_agrees_with_x86(colours, sshd, do
     assert colours.rows("conditions.csv")[0]["temperature_c"] == "48.312"
     assert "c0ffee42" not in (colours.latest / "run.json").read_text()
     assert "48.3 °C" in colours("doctor").out
+    assert_provides(colours, "opencv-python-headless")
     assert_same_answers_as_here(colours)
 
 
@@ -72,6 +85,9 @@ def test_a_bare_32_bit_pi_asks_before_apt_and_agrees_with_x86(colours, stoppable
     assert "the 64-bit OS has" in colours("run", "--runs", 2, "--processes", 1).out
     assert colours.rows("summary.csv")[0]["runtime"] == "tflite-runtime 2.14.0"
     assert len(log.read_text().splitlines()) == 2
+    write_script(tools / "apt-get", f"""echo "$@" >> {log}; echo '__version__ = "4.6.0"' > {packages}/cv2.py""")
+    assert_provides(colours, "opencv-python>=4")
+    assert log.read_text().endswith(" python3-opencv\n")
     assert_same_answers_as_here(colours)
 
 

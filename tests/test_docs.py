@@ -11,7 +11,7 @@ import pytest
 from harness.workspace.target import TARGET_KEYS
 from harness.workspace.workload import WORKLOAD_KEYS, DetectSettings, InputSettings
 from recipes.networks import equal_layers
-from tests.support import models
+from tests.support import models, yolo
 from tests.support.workspace import REPOSITORY
 
 
@@ -59,6 +59,39 @@ def test_the_python_examples(ws):
         input={"mean": 127.5, "std": 127.5},
     )
     assert ws("evaluate", "--model", "mine", "--json").json["accuracy"][0]["accuracy"] > 0.8
+
+
+def test_the_yolo_example(ws):
+    images = yolo.data_set(ws.root / "data").parent / "images"
+    yolo.export(ws.root / "exports/net_float32.tflite")
+    yolo.export(ws.root / "exports/net_blind.tflite", bias=-40)
+    ws("quantize", "exports/net_float32.tflite", "--images", images, "--precisions", "int8")
+    (ws.root / "quantized/net_float32_int8.tflite").rename(ws.root / "exports/net_full_integer_quant.tflite")
+    printed = run_in(ws, "bash", "-ec", "\n".join(blocks("docs/yolo.md", "sh")))
+    title, header, _, *rows = printed[printed.index("Which to ship") :].partition("\n\n")[0].splitlines()
+    shown = blocks("docs/yolo.md", "text")[0].splitlines()
+    assert (title.replace(" 4 ", " 128 "), header.split()) == (shown[0], shown[1].split())
+    scores = [["net", "fp32", "100.0"], ["net", "int8", "100.0"], ["net_blind", "fp32", "0.0"]]
+    assert sorted(row.split()[:3] for row in rows) == scores and "not timed" not in printed
+    assert "Which to ship" in next(ws.root.glob("results/*/report.html")).read_text()
+    assert len(list(ws.latest.glob("pictures/**/*.jpg"))) == 3 * len(yolo.SCENES)
+
+
+def test_the_audio_example_over_ssh(ws, sshd):
+    texts = [*blocks("docs/audio.md", "toml"), *blocks("docs/audio.md", "python")]
+    for name, text in zip(("keywords.toml", "keywords.py", "features.py"), texts, strict=True):
+        ws.write(f"models/{name}", text)
+    models.pitch_classifier(ws.root / "models/keywords.tflite")
+    for name, hertz in {"low/a": 300, "low/b": 2500, "high/a": 5000, "high/b": 7000}.items():
+        models.tone(ws.root / f"models/clips/{name}.wav", hertz)
+    ws.target("pi", **sshd.settings())
+    run_in(ws, "bash", "-ec", *blocks("docs/audio.md", "sh"))
+    assert [(row["precision"], row["n"], row["accuracy"]) for row in ws.rows("accuracy.csv")] == [
+        ("fp32", "4", "1"),
+        ("int8", "4", "1"),
+    ]
+    (timed,) = ws.root.glob("results/2*/samples.csv")
+    assert all(row["decode_ms"] and row["features_ms"] for row in ws.rows(timed.name, timed.parent))
 
 
 def test_the_github_examples_gate_step(ws, sshd):

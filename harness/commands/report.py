@@ -18,7 +18,7 @@ from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 
 # For each form: its file, and a pattern of what the harness writes there.
-_TITLE = "(?:End-to-end latency|Changes, with intervals|Accuracy, and agreement)"
+_TITLE = "(?:End-to-end latency|Changes, with intervals|Accuracy, and agreement|Accuracy in percent)"
 _FILES = {
     "markdown": ("report.md", rf"(?:\*\*{_TITLE}.*\n(?:(?:\*\*|\|).*\n|\n)*)?"),
     "latex": ("report.tex", rf"(?:\\begin.table.\n\\centering\n\\caption.{_TITLE}(?s:.*)\\end.table.\n)?"),

@@ -42,7 +42,9 @@ def accuracy_table(run: Run) -> Table:
         *shares,
         *["reference"] * (len(references) > 1),
     ]
-    return Table(f"Accuracy, and agreement{against}, in percent (95% interval)", header, lines)
+    return Table(
+        f"Accuracy{f', and agreement{against},' if references else ''} in percent (95% interval)", header, lines
+    )
 
 
 def reference_name(row: dict[str, str]) -> str:

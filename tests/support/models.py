@@ -1,5 +1,7 @@
 """Tiny models whose right answers are known, and images to go with them."""
 
+import wave
+
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
@@ -189,3 +191,17 @@ def add_metadata(path, mean, std, labels=""):
     model.buffers.append(schema.BufferT(data=np.frombuffer(builder.Output(), np.uint8)))
     content = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
     path.write_bytes(with_appended(content, {"labels.txt": labels.encode()}))
+
+
+def pitch_classifier(path):
+    """[low, high], by which half of 32 bands holds more."""
+    graph = GraphBuilder()
+    widened = graph.dense(graph.input([1, 32]), np.tile(np.eye(32), (32, 1)), np.zeros(1024))
+    return graph.save(path, [graph.dense(widened, np.tile(np.eye(2).repeat(16, axis=1), 32) / 32, np.zeros(2))])
+
+
+def tone(path, hertz):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes((np.sin(np.arange(16000) * 2 * np.pi * hertz / 16000) * 9000).astype("<i2").tobytes())

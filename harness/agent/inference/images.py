@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 from collections.abc import Sequence
+from typing import Callable
 
 import numpy as np
 from PIL import Image
@@ -120,23 +121,25 @@ def _shrunk_unsmoothed(image: Image.Image, size: tuple[int, int], window: Sequen
         for start, length, step in zip((left, top), size, steps)
     )
 
-    def nearest(right: int, down: int) -> np.ndarray:
+    right_share, lower_share = right_share.repeat(4), lower_share[:, None]
+
+    def nearest(down: int, right: int) -> np.ndarray:
         picked = image.transform(size, _AFFINE, (steps[0], 0, left + right, 0, steps[1], top + down))
-        return np.frombuffer(picked.tobytes("raw", "RGBX"), np.uint8).reshape(size[1], -1).astype(np.uint16)
+        return np.frombuffer(picked.tobytes("raw", "RGBX"), np.uint8).reshape(size[1], -1)
 
-    def mixed(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
-        first *= 256 - share
-        second *= share
-        first += second
-        first += 128
-        first >>= 8
-        return first
+    pixels = _mixed(lambda down: _mixed(lambda right: nearest(down, right), right_share), lower_share)
+    return Image.frombytes("RGB", size, pixels.astype(np.uint8, copy=False).tobytes(), "raw", "RGBX")
 
-    right_share = right_share.repeat(4)
-    upper, lower = (mixed(nearest(0, down), nearest(1, down), right_share) for down in (0, 1))
-    return Image.frombytes(
-        "RGB", size, mixed(upper, lower, lower_share[:, None]).astype(np.uint8).tobytes(), "raw", "RGBX"
-    )
+
+def _mixed(pixels_at: Callable[[int], np.ndarray], second_share: np.ndarray) -> np.ndarray:
+    """Of the pixels at 0 and at 1, with shares out of 256. From 1920 to 640, say, every share is 0."""
+    if not second_share.any():
+        return pixels_at(0)
+    mixed: np.ndarray = pixels_at(0) * (256 - second_share)
+    mixed += pixels_at(1) * second_share
+    mixed += 128
+    mixed >>= 8
+    return mixed
 
 
 def letterbox_window(image_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int, int, int]:

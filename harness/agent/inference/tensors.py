@@ -114,7 +114,8 @@ class ImageEncoder:
                 values = values ^ np.int8(-128)  # pixel - 128
         else:
             values = np.frombuffer(image.tobytes(), np.uint8).reshape(spec["height"], -1).astype(np.float32)
-            values -= self._mean_row
+            if any(spec["mean"] or ()):
+                values -= self._mean_row
             values *= self._factor_row
             values = quantize(values, self._tensor)
         values = values.reshape(spec["height"], spec["width"], spec["channels"])

@@ -8,6 +8,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
+from typing import Callable
 
 from harness.agent.frames import AgentError
 from harness.agent.job import Job
@@ -18,6 +20,8 @@ from harness.agent.system import read_mb
 _BATCH_S = 0.1
 _BATCHES_AHEAD_A_WORKER = 3
 _MEMORY_MARGIN = 1.5  # later inputs may be larger than the first
+_AMPLE_MB, _AMPLE_MB_A_MODEL_MB = 300, 20  # more than a worker is likely to need
+_MANY_SOURCES = 32
 
 
 class _Batch:
@@ -31,6 +35,7 @@ class Answering:
         self._launcher = launcher
         self._job = job
         self._waiting: queue.SimpleQueue[_Batch | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
         self._sample_s = _BATCH_S
 
     def answers(self, first_source: int, spare_cores: list[int], limit_mb: float | None) -> Iterator[list[Sample]]:
@@ -38,25 +43,39 @@ class Answering:
         end = len(self._job["sources"])
         if first_source >= end:
             return
-        start_s = time.monotonic()
-        with self._loaded(None) as first:
+        spare_cores = spare_cores if self._job["is_stateless"] else []
+        model_mb = sum(self._launcher.file_mb(spec["file"]) for spec in self._job["networks"].values())
+        is_roomy = _room_for(_AMPLE_MB + _AMPLE_MB_A_MODEL_MB * model_mb, limit_mb) > len(spare_cores)
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._stop)
+            if starts_at_once := is_roomy and end - first_source >= _MANY_SOURCES:
+                self._start_helpers(spare_cores)
+            start_s, first = time.monotonic(), stack.enter_context(self._loaded(None))
+            stack.callback(self._stop)  # before that worker is closed
             start_up_s = time.monotonic() - start_s
-            yield self._compute(first, _Batch(first_source, 1))
-            is_worthwhile = self._job["is_stateless"] and (end - first_source - 1) * self._sample_s > start_up_s
-            cores = spare_cores[: _room_for(first.api.state()["peak_rss_mb"], limit_mb)] if is_worthwhile else []
-            threads = [threading.Thread(target=self._serve, args=(first,), daemon=True)]
-            threads += [threading.Thread(target=self._help, args=(core,), daemon=True) for core in cores]
-            try:
-                for thread in threads:
-                    thread.start()
-                yield from self._in_order(first_source + 1, end, len(threads))
-            finally:
-                for thread in threads:
-                    self._waiting.put(None)
-                    while thread.is_alive():
-                        self._launcher.kill_all()
-                        self._waiting.put(None)
-                        thread.join(0.01)
+            if not starts_at_once:  # one input shows how much memory a worker takes, and whether more would pay
+                yield self._compute(first, _Batch(first_source, 1))
+                first_source += 1
+                if (end - first_source) * self._sample_s > start_up_s:
+                    self._start_helpers(spare_cores[: _room_for(first.api.state()["peak_rss_mb"], limit_mb)])
+            self._start(lambda: self._serve(first))
+            yield from self._in_order(first_source, end, len(self._threads))
+
+    def _start(self, work: Callable[[], None]) -> None:
+        self._threads.append(threading.Thread(target=work, daemon=True))
+        self._threads[-1].start()
+
+    def _start_helpers(self, cores: list[int]) -> None:
+        for core in cores:
+            self._start(partial(self._help, core))
+
+    def _stop(self) -> None:
+        for _ in self._threads:
+            self._waiting.put(None)
+        for thread in self._threads:
+            while thread.is_alive():
+                self._launcher.kill_all()
+                thread.join(0.01)
 
     def _in_order(self, start: int, end: int, workers: int) -> Iterator[list[Sample]]:
         ahead: deque[_Batch] = deque()
@@ -99,7 +118,7 @@ class Answering:
 
 
 def _room_for(worker_mb: float | None, limit_mb: float | None) -> int:
-    """How many more workers fit in memory. None where that is unknown."""
+    """How many more workers fit in memory. 0 where that is unknown."""
     available_mb = read_mb("/proc/meminfo", "MemAvailable")
     if not (worker_mb and available_mb):
         return 0

@@ -71,6 +71,9 @@ class Launcher:
             self._running.discard(worker)
             worker.close()
 
+    def file_mb(self, key: str) -> float:
+        return os.path.getsize(os.path.join(self._files_dir, key)) / 1e6
+
     def kill_all(self) -> None:
         for worker in list(self._running):
             worker.kill()

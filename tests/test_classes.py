@@ -25,6 +25,7 @@ NAMES = ("Red apple", "ski, runner", "no")
         ("a.txt", "{0: 'Red apple',\n 1: \"ski, runner\",\n 2: 'no'}"),
         ("a.csv", 'id,name\n0,Red apple\n1,"ski, runner"\n2,no\n,\n'),
         ("a.csv", 'index,mid,display_name\n0,/m/1,Red apple\n1,/m/2,"ski, runner"\n2,/m/3,no\n'),
+        ("a.csv", "name;id\nRed apple;0\nski, runner;1\nno;2\n"),
         ("a.json", json.dumps(NAMES, indent="\t")),
         ("a.json", json.dumps({name: index for index, name in enumerate(NAMES)})),
         ("a.yaml", "stride: 32\nnames:\n  0: Red apple\n  1: ski, runner\n  2: no\n"),

@@ -14,7 +14,8 @@ MAX_CLASSES = 1_000_000
 BACKGROUND = "background"
 
 _SUFFIXES = (".txt", ".names", ".labels", ".csv", ".tsv", ".json", ".yaml", ".yml", ".pbtxt")
-_NUMBERED = re.compile(r"\{?\s*\"?(\d{1,9})\"?(?:\s*[:,;|=\t]|[.)]?\s)\s*(\S.*)")
+_NUMBERED = re.compile(r"\{?\s*\"?(\d{1,9})(?:\.0)?\"?(?:\s*[:,;|=\t]|[.)]?\s)\s*(\S.*)")
+_NUMBER_LAST = re.compile(r"^(.{1,500}?)\s*[:,;|=\t]\s*(\d+)$")
 _HEADER = re.compile(r"(class|label|category|display)?[ _]?(names?)?|classes|labels", re.IGNORECASE)
 _TITLE_LINES = 3
 _SEPARATORS = ",;\t|"
@@ -30,7 +31,7 @@ def read_class_names(path: Path, shown_as: str | None = None) -> tuple[str, ...]
     text = read_text(path, MAX_CLASS_FILE_MB, shown_as)
     if suffix not in (".json", ".yaml", ".yml"):
         return parse_class_names(text, shown_as)
-    content = parse_yaml(text.replace("\t", " "), shown_as)  # JSON is YAML, but for its tabs
+    content = parse_yaml(text, shown_as)  # JSON is YAML too
     inner = (content.get("names") or content.get("id2label")) if isinstance(content, dict) else None
     return listed_names(inner or content, shown_as)
 
@@ -53,8 +54,8 @@ def parse_class_names(text: str, shown_as: str) -> tuple[str, ...]:
     if items := re.findall(r"^\s*item\s*:?\s*\{([^{}]*)", text, re.MULTILINE):
         return _in_order([_label_map_item(item, shown_as) for item in items], shown_as)
     lines = [line for raw in text.splitlines() if (line := raw.strip().strip(_SEPARATORS + " \x1a"))]
-    lines = [line for line in lines if not line.startswith("# ") and line not in ("{", "}", "sep=", '""')]
-    if numbered := _numbered(lines):
+    lines = [line for line in lines if not line.startswith(("# ", "```")) and line not in ("{", "}", "sep=", '""')]
+    if numbered := _numbered(lines) or _numbered([_NUMBER_LAST.sub(r"\2 \1", line) for line in lines]):
         return _in_order(numbered, shown_as)
     if len(lines) == 1:
         lines = re.split(f"[{_SEPARATORS}]", lines[0])

@@ -55,7 +55,7 @@ def parse_yaml(text: str, shown_as: str) -> Any:
     import yaml
 
     try:
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text.expandtabs(2), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise UsageError(
             f"{shown_as} is not valid YAML or JSON: {' '.join(str(error).split())[:300]}. "

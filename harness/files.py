@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import stat
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,12 +29,19 @@ class StoredFile:
 
     @classmethod
     def of(cls, path: Path) -> "StoredFile":
-        return cls(path, sha256_of(str(path)), path.stat().st_size)
+        return cls(path, sha256_of(str(regular(path))), path.stat().st_size)
 
     @property
     def key(self) -> str:
         suffix = self.path.suffix.lower()
         return self.sha256 + (suffix if re.fullmatch(r"\.[a-z0-9]{1,8}", suffix) else "")
+
+
+def regular(path: Path) -> Path:
+    """Opening a pipe or a device could wait for ever."""
+    if not (stat.S_ISREG(mode := path.stat().st_mode) or stat.S_ISDIR(mode)):
+        raise UsageError(f"{path} is a pipe or a device, not a file. Remove it, or save its content to a file.")
+    return path
 
 
 def cache_dir(name: str) -> Path:

@@ -15,6 +15,11 @@ class Metric(NamedTuple):
     threshold_key: str | None = None  # a gate can judge it
     notable: tuple[float, float] = (0, 0)  # with no threshold set, a gate shows a move of both this share and amount
 
+    @property
+    def provisional_column(self) -> str | None:
+        """Of summary.csv, for the mean of samples that a neighbour spoiled."""
+        return "provisional_" + self.source.removeprefix("total_") if self.is_per_sample else None
+
 
 _LATENCY = {name: f"{name}_ms" for name in ("mean", "std", "median", "p90", "p99", "min", "max")}
 _INVOKE = {name: f"invoke_{name}_ms" for name in ("mean", "std", "median")}

@@ -74,16 +74,18 @@ class WheelSet(NamedTuple):
         errors = [line for line in str(output).splitlines() if line.startswith("ERROR") and "://" not in line]
         said = (errors or str(output).strip().splitlines() or ["pip took too long"])[-1][:300]
         where = "Python {python} on {architecture}".format_map(self.device) if self.device else "this machine"
-        if not self.provided:
-            return (
-                f"Cannot download {self.requirements[0]} for {where}: {said}. "
-                "Check this machine's network, and `runtime` if you set it."
-            )
-        beside = ", ".join(f"{package} {version}" for package, version in self.provided.items())
-        return (
-            f"Cannot download {', '.join(self.requirements)} for {where}, beside {beside}: {said}. Check "
-            "`requirements` and this machine's network. What has no wheel, install yourself in the target's `python`."
+        beside = "".join(
+            f", {'' if at else 'beside '}{name} {version}"
+            for at, (name, version) in enumerate((self.provided or {}).items())
         )
+        if not errors or re.search("Retrying|[Cc]onnection|proxy|SSL", str(output)):
+            cure = "Check this machine's network, and pip's settings."
+        elif self.provided:
+            cure = "Check `requirements`. What has no wheel, install yourself in the target's `python`."
+        else:
+            cure = "No such wheel is published. Change `runtime`, or install one there and name its `python`."
+        wanted = ", ".join(self.requirements if self.provided else self.requirements[:1])
+        return f"Cannot download {wanted} for {where}{beside}: {said}. {cure}"
 
 
 def _stand_in(folder: Path, package: str, version: str) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from typing import Any
 
 _MASK_BYTES = 128
+_WAKING_S, _WAKING_STEP_S = 1.0, 0.02
 
 
 def allowed_cores() -> set[int] | None:
@@ -29,6 +31,19 @@ def pin(cores: set[int]) -> bool:
     except OSError:
         return False
     return allowed_cores() == cores
+
+
+def pin_under_load(core: int) -> bool:
+    """A Snapdragon's kernel parks its fastest core, and refuses a pin to it until there is work for it."""
+    deadline_s = time.monotonic() + _WAKING_S
+    while not pin({core}):
+        if time.monotonic() > deadline_s:
+            return False
+        pin(set(range(os.cpu_count() or 1)))  # work on the small cores alone would not wake it
+        until_s = time.monotonic() + _WAKING_STEP_S
+        while time.monotonic() < until_s:
+            pass
+    return True
 
 
 def _call_libc(function: str, mask: int) -> int:

@@ -20,6 +20,8 @@ _CURES = {
     "multiarray failed to import": _NUMPY_CURE,
     "CreateWrapperFromFile": _NUMPY_CURE,
     "index out of bounds": "An integer input is an index. Give its `range` under [input], or real `inputs`.",
+    "GLIBC": 'That build needs a newer system. Remove `runtime`, or set runtime = "ai-edge-litert==2.1.0".',
+    "cannot locate symbol": "Termux's packages do not fit each other. Run `pkg upgrade` there.",
     "libGL.so": "That build of OpenCV needs a desktop. Name opencv-python-headless under `requirements`.",
     "No module named": "Name its package under `requirements`, or put its file beside the pipeline's.",
     "[detect] takes them for": "Correct `boxes`, `scores` or `outputs` there, or set another `pipeline`.",

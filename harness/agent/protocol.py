@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypedDict
 from harness.agent.job import Job
 
 KILLED = "The worker was killed (SIGKILL)"
+SIGNS_OF_LIFE_A_TIMEOUT = 4
 HEATING = "heating"  # marks the first half of a sustained run
 
 
@@ -27,6 +28,7 @@ class Reading(TypedDict):
     clock_mhz: float | None
     clock_limit_mhz: float | None
     throttle_flags: int | None  # the bits of `vcgencmd get_throttled`
+    undervoltage: bool | None  # by the kernel's sensor, which needs no rights
     asleep_s: float  # time spent suspended since boot
 
 
@@ -34,6 +36,7 @@ class Opened(TypedDict):
     device: dict[str, Any]  # stored as it is; see server/device.py
     withheld_cores: list[int]
     reading: Reading
+    firmware_is_denied: bool  # vcgencmd is there, and does not answer
     free_disk_mb: int
     runtimes: list[str]
 
@@ -151,11 +154,11 @@ class ServerApi(Protocol):
     """An iterator's items arrive one by one, and must be read to its end before the next request."""
 
     def lock(self, holder: str, timeout_s: float, link_timeout_s: float) -> Iterator[str]: ...
-    def open(self, python: str, core: str | int, keep_awake: bool) -> Opened: ...
+    def open(self, python: str, core: str | int, clock_mhz: float | None, keep_awake: bool) -> Opened: ...
     def use_runtime(self, name: str | None, module: str | None) -> RuntimeFacts: ...
     def installed(self) -> dict[str, str]: ...
     def use_packages(self, requirements: list[str], name: str) -> None: ...
-    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> list[str]: ...
+    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> dict[str, int]: ...
     def put(self, sizes: dict[str, int], *, payloads: Iterable[bytes]) -> None: ...
     def install(self, name: str, wheels: list[str]) -> None: ...
     def clean(self) -> int: ...

@@ -17,7 +17,7 @@ _FIRST_COLUMNS = (
     *("peak_rss_mb", "model_rss_mb", "min_ms", "p99_ms", "max_ms", "invoke_mean_ms", "invoke_std_ms"),
     *("peak_rss_std_mb", "processes", "spoiled", "xnnpack", "pipeline", "inputs", "input_count", "decode"),
     *("model_mb", "untrained", "latency_only", "error"),
-    *("speedup", "speedup_low", "speedup_high", "reference", "fps"),
+    *("speedup", "speedup_low", "speedup_high", "reference", "fps", "provisional_ms", "provisional_invoke_ms"),
 )
 _METRIC_COLUMNS = [column for metric in METRICS.values() for column in metric.columns.values()]
 SUMMARY_COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *_METRIC_COLUMNS)))
@@ -52,6 +52,13 @@ def summarize_cell(run: Run, cell: CellRecord) -> dict[str, Any]:
         row |= {"speedup": found.ratio, "speedup_low": found.low, "speedup_high": found.high}
         row["reference"] = reference.precision
     row |= metric_columns(samples, processes)
+    if row["status"] == "busy" and not samples.sound_count:  # a neighbour takes time, and no memory
+        sizes = {column for metric in METRICS.values() if metric.unit == "MB" for column in metric.columns.values()}
+        row |= {name: value for name, value in metric_columns(samples, cell.processes).items() if name in sizes}
+        last_of_input = list({name: at for at, name in enumerate(samples.inputs)}.values())
+        for metric in METRICS.values():
+            if metric.provisional_column and last_of_input:
+                row[metric.provisional_column] = float(samples.every(metric.source)[last_of_input].mean())
     return row | {"fps": 1000 / row["mean_ms"] if row["mean_ms"] else None}
 
 

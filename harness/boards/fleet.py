@@ -1,5 +1,6 @@
 """Works on all targets at once, and rides out each one's faults."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 
 from harness.agent.protocol import ServerApi
 from harness.boards.client import WorkerDiedError
-from harness.boards.session import Session
+from harness.boards.session import AgentRestartedError, Session
 from harness.errors import HarnessError, LinkError, MeasureError, UsageError
 from harness.observer import Observer
 from harness.plan.variants import Variant
@@ -62,7 +63,7 @@ class Board:
         if withheld := self.session.opened["withheld_cores"]:
             cure = "Keep Termux on the screen, with the screen on." if self.session.device["android"] else ""
             self.observer.note(
-                f"{self.target.name}: the faster cores {', '.join(map(str, withheld))} are withheld by "
+                f"{self.target.name}: the faster cores {', '.join(map(str, withheld))} are parked or withheld by "
                 f"{'Android' if cure else 'the system'}, so core {self.session.device['core']} is measured. {cure}"
             )
 
@@ -94,13 +95,17 @@ class Board:
             self._session.close()
 
     def _provide(self) -> None:
-        self.session.provide_runtime()
-        for requirements in filter(None, dict.fromkeys(each.workload.requirements for each in self._variants)):
-            self.session.provide_requirements(requirements)
+        try:
+            self.session.provide_runtime()
+            for requirements in filter(None, dict.fromkeys(each.workload.requirements for each in self._variants)):
+                self.session.provide_requirements(requirements)
+        except AgentRestartedError:
+            self.device = self.session.device
+            self._provide()
         self.session.copy(file for variant in self._variants for file in variant.files)
 
     def _reconnect(self, cause: LinkError) -> None:
-        before = self._identity()
+        before, lacking_bytes = self._identity(), self.session.lacking_bytes or math.inf
         deadline = time.monotonic() + self.target.reconnect_s
         if not self.stopping.is_set() and time.monotonic() < deadline:
             self.status(f"reconnecting. {cause}")
@@ -109,6 +114,9 @@ class Board:
                 self.connect()
                 self._provide()
             except LinkError:
+                if (self.session.lacking_bytes or math.inf) < lacking_bytes:  # a long copy is getting on
+                    lacking_bytes = self.session.lacking_bytes or 0
+                    deadline = time.monotonic() + self.target.reconnect_s
                 self.stopping.wait(_RECONNECT_PAUSE_S)
             except MeasureError as error:
                 raise TargetLostError(str(error)) from None

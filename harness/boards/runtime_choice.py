@@ -12,8 +12,11 @@ _APT_PACKAGES = ("python3-numpy", "python3-pil", "python3-psutil")
 # What has no wheel for Android or 32-bit ARM, by its name on Termux and on Debian.
 _SYSTEM_BUILDS = {"opencv": ("opencv-python", "python3-opencv"), "scipy": ("python-scipy", "python3-scipy")}
 _OLDEST_FAST_VERSIONS = {LITERT: (2, 1), TFLITE_RUNTIME: (2, 13)}
-# From 2.1.6 the binaries need this glibc, though their wheels' tags ask for less.
+# From 2.1.6 the binaries need this glibc and libstdc++, though their wheels' tags ask for less.
 _NEWER_LITERT_GLIBC = (2, 34)
+_NEWER_LITERT_GLIBCXX, _OLDEST_GLIBCXX = 30, 26
+_OLDEST_FAST_ON_TERMUX = (2, 20)  # its earlier builds have no XNNPACK for int8
+_NEWEST_PYTHON_OF_TFLITE_RUNTIME = (3, 11)
 _OWN_PYTHON_CURE = "install a runtime there yourself and name its Python as `python`"
 
 
@@ -23,6 +26,7 @@ class RuntimePlan:
     wheels: tuple[str, ...] = ()  # requirements that the controller downloads
     package_manager: str = ""
     system_packages: tuple[str, ...] = ()
+    oldest_fast: tuple[int, ...] = ()  # if later than its package's usual
 
     @property
     def module(self) -> str:
@@ -35,10 +39,15 @@ def version_tuple(version: str) -> tuple[int, ...]:
 
 def is_as_good(found: RuntimeFacts, plan: RuntimePlan, pin: tuple[str, str | None] | None) -> bool:
     """Whether a runtime that is already there can stand in for the planned one."""
-    version = version_tuple(found["version"])
     if pin and pin[1]:
-        return found["package"] == pin[0] and (*version, 0, 0)[:3] == (*version_tuple(pin[1]), 0, 0)[:3]
-    return found["package"] == plan.package and version >= _OLDEST_FAST_VERSIONS[plan.package]
+        return is_pinned_one(found, pin)
+    oldest = plan.oldest_fast or _OLDEST_FAST_VERSIONS[plan.package]
+    return found["package"] == plan.package and version_tuple(found["version"]) >= oldest
+
+
+def is_pinned_one(found: RuntimeFacts, pin: tuple[str, str | None]) -> bool:
+    own, wanted = ((*version_tuple(each), 0, 0)[:3] for each in (found["version"], pin[1] or found["version"]))
+    return found["package"] == pin[0] and own == wanted
 
 
 def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -> RuntimePlan:
@@ -46,7 +55,9 @@ def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -
     if device["android"]:
         if package == LITERT:
             raise MeasureError("Termux has only its own tflite-runtime. Remove `runtime` from the target's file.")
-        return RuntimePlan(TFLITE_RUNTIME, package_manager="pkg", system_packages=TERMUX_PACKAGES)
+        return RuntimePlan(
+            TFLITE_RUNTIME, package_manager="pkg", system_packages=TERMUX_PACKAGES, oldest_fast=_OLDEST_FAST_ON_TERMUX
+        )
     architecture, python = device["architecture"], version_tuple(device["python"])[:2]
     if architecture == "armv6l":
         raise MeasureError(
@@ -59,18 +70,26 @@ def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -
             f"Use such a system, or {_OWN_PYTHON_CURE}."
         )
     glibc = version_tuple(device["glibc"])
-    if architecture == "armv7l" and (package == LITERT or python > (3, 11)):
+    if architecture == "armv7l" and (package == LITERT or python > _NEWEST_PYTHON_OF_TFLITE_RUNTIME):
         raise MeasureError(
             f"No {package or 'TFLite runtime'} is published for Python {device['python']} on a 32-bit system. "
             "Flash the 64-bit OS, or 32-bit bookworm for a Pi 2."
         )
+    if package == TFLITE_RUNTIME and python > _NEWEST_PYTHON_OF_TFLITE_RUNTIME:
+        raise MeasureError(
+            f"{TFLITE_RUNTIME} is published for Python up to 3.11, and this is {device['python']}, as on trixie. "
+            f'Remove `runtime`, or compare two versions of its successor: runtime = "{LITERT}==2.1.0".'
+        )
+    glibcxx = device.get("glibcxx")
+    from_apt = ("libstdc++6",) * (glibcxx is not None and glibcxx < _OLDEST_GLIBCXX)
     if architecture == "armv7l" or package == TFLITE_RUNTIME:
         runtime = f"{TFLITE_RUNTIME}=={version or ('2.14.0' if glibc >= (2, 34) else '2.13.0')}"
         if architecture == "armv7l":  # there are no 32-bit wheels of the rest
-            return RuntimePlan(TFLITE_RUNTIME, (runtime,), "apt-get", _APT_PACKAGES)
-        return RuntimePlan(TFLITE_RUNTIME, (runtime, "numpy<2", "pillow", "psutil"))
-    versions = ">=2.1.0,<2.5" if glibc >= _NEWER_LITERT_GLIBC else "==2.1.0"
-    return RuntimePlan(LITERT, (LITERT + (f"=={version}" if version else versions), "numpy", "pillow", "psutil"))
+            return RuntimePlan(TFLITE_RUNTIME, (runtime,), "apt-get", _APT_PACKAGES + from_apt)
+        return RuntimePlan(TFLITE_RUNTIME, (runtime, "numpy<2", "pillow", "psutil"), "apt-get", from_apt)
+    takes_newer = glibc >= _NEWER_LITERT_GLIBC and glibcxx in (None, _NEWER_LITERT_GLIBCXX)
+    versions = f"=={version}" if version else ">=2.1.0,<2.5" if takes_newer else "==2.1.0"
+    return RuntimePlan(LITERT, (LITERT + versions, "numpy", "pillow", "psutil"), "apt-get", from_apt)
 
 
 def system_packages_for(device: dict[str, Any], names: list[str]) -> tuple[str, list[tuple[str, ...]]]:
@@ -84,6 +103,8 @@ def system_packages_for(device: dict[str, Any], names: list[str]) -> tuple[str, 
 def install_command(package_manager: str, packages: tuple[str, ...], *, as_root: bool) -> str:
     names = " ".join(packages)
     if package_manager == "pkg":
-        return f"pkg install -y {names}"
+        # Termux has no partial upgrades: new packages may not link against old ones. Changed files are kept unasked.
+        unasked = "-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"
+        return f"pkg upgrade -y {unasked} && pkg install -y {names}"
     apt = "apt-get" if as_root else "sudo -n apt-get"
     return f"{apt} update && {apt} install -y --no-install-recommends {names}"

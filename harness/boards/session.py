@@ -18,7 +18,10 @@ from harness.wheels import WheelSet, package_name, provided_by, unmet
 from harness.workspace.target import Target
 
 _PAYLOAD_BYTES = 1 << 18
-_START_ALLOWANCE_S = 40  # login scripts, and Python from a cold card
+
+
+class AgentRestartedError(Exception):
+    """The agent is a new one, and must be provided for again."""
 
 
 class Session:
@@ -32,19 +35,22 @@ class Session:
         self.copied_files = self.copied_bytes = 0
         self.copied_agent = self.installed_runtime = False
         self._observer = observer
+        self.lacking_bytes: int | None = None  # when the last copy began
         self._present: set[str] = set()
+        self._commands_run: set[str] = set()
         self._python = target.python or (sys.executable if target.host is None else "python3")
         self._transport = transport.connect(target, observer.asker)
 
     def open(self, *, install_python: bool = True) -> None:
         agent = self._start_agent(install_python)
-        self.copied_agent = agent.copied_agent
-        self._client = AgentClient(agent, self.target.link_timeout_s)
+        self.copied_agent |= agent.copied_agent
+        self._stream = agent.stream
+        self._client = AgentClient(agent, self.target.link_timeout_s, self._transport.close)
         self.agent = self._client.api
         holder = f"{_user_name()}@{socket.gethostname()} (target {self.target.name}, process {os.getpid()})"
         for other in self.agent.lock(holder, self.target.lock_timeout_s, self.target.link_timeout_s):
             self._status(f"waiting for {other}, who has the board")
-        self.opened = self.agent.open(self._python, self.target.core, self.target.keep_awake)
+        self.opened = self.agent.open(self._python, self.target.core, self.target.clock_mhz, self.target.keep_awake)
         self.device = self.opened["device"]
 
     def close(self) -> None:
@@ -56,7 +62,12 @@ class Session:
         pin = self.target.runtime_pin
         if not pin and (self.target.python or self.target.host is None) and self._use(None, None):
             return
-        plan = runtime_choice.choose_runtime(self.device, pin)
+        try:
+            plan = runtime_choice.choose_runtime(self.device, pin)
+        except MeasureError:  # none is published, but the user may have built one
+            if pin and self._use(None, pin[0].replace("-", "_")) and runtime_choice.is_pinned_one(self.runtime, pin):
+                return
+            raise
         wheels = WheelSet(plan.wheels, self.device)
         name = wheels.name if plan.wheels else None
         if name in self.opened["runtimes"] and self._use(name, plan.module):
@@ -69,7 +80,7 @@ class Session:
         if plan.system_packages and not (name and self._use(name, plan.module)):
             self._install_system_packages(plan.package_manager, plan.system_packages)
         self.runtime = self.agent.use_runtime(name, plan.module)
-        if pin and pin[1] and not runtime_choice.is_as_good(self.runtime, plan, pin):
+        if pin and not runtime_choice.is_pinned_one(self.runtime, pin):
             raise MeasureError(f"Only {pin[0]} {self.runtime['version']} can be had there. Change `runtime`.")
 
     def provide_requirements(self, requirements: tuple[str, ...]) -> None:
@@ -88,17 +99,23 @@ class Session:
         """Sends those that the target lacks."""
         wanted = {file.key: file for file in files}
         if wanted.keys() <= self._present:
-            return
+            return None
         sizes = {key: file.size_bytes for key, file in wanted.items()}
         limit_bytes = int(self.target.cache_mb * 1e6)
-        missing = [wanted[key] for key in self.agent.make_room(sizes, limit_bytes)]
-        if missing:
-            size_bytes = sum(file.size_bytes for file in missing)
-            self._status(f"copying {len(missing)} of {len(wanted)} files, {size_bytes / 1e6:.1f} MB")
-            self.agent.put({file.key: file.size_bytes for file in missing}, payloads=_joined(missing))
-            self.copied_files += len(missing)
+        if received := self.agent.make_room(sizes, limit_bytes):
+            self.lacking_bytes = size_bytes = sum(sizes[key] - received[key] for key in received)
+            self._status(f"copying {len(received)} of {len(wanted)} files, {size_bytes / 1e6:.1f} MB")
+            parts = [(wanted[key], received[key]) for key in received]
+            try:
+                self.agent.put({key: sizes[key] for key in received}, payloads=_joined(parts))
+            except MeasureError as error:
+                if isinstance(error, LinkError) or not any(received.values()):
+                    raise
+                return self.copy(wanted.values())  # the part that was there was damaged, and is gone now
+            self.copied_files += len(received)
             self.copied_bytes += size_bytes
         self._present = set(wanted)
+        return None
 
     def _install_wheels(self, wheels: WheelSet) -> None:
         self._status(f"installing {', '.join(wheels.requirements if wheels.provided else wheels.requirements[:1])}")
@@ -109,7 +126,7 @@ class Session:
         self._present.clear()
 
     def _start_agent(self, install_python: bool) -> AgentStream:
-        arguments = self._transport, self._python, self.target.workdir, self.target.link_timeout_s + _START_ALLOWANCE_S
+        arguments = self._transport, self._python, self.target.workdir, self.target.link_timeout_s
         try:
             return start_agent(*arguments)
         except NoPythonError as error:
@@ -134,23 +151,32 @@ class Session:
             runtime_choice.install_command(manager, packages, as_root=as_root),
             self._observer.asker,
         )
+        if command in self._commands_run:
+            return
         question = f"{self.target.name} needs system packages:\n  {command}\nRun that there?"
         if not (self._observer.may_install or (asker and asker.confirm(question))):
             raise MeasureError(f"It needs system packages. Pass --yes, or run this there yourself:\n  {command}")
         self._status(f"running: {command}")
-        run_install_command(self._transport, command)
+        run_install_command(self._transport, command, self.target.link_timeout_s)
+        self._commands_run.add(command)
+        if manager == "pkg" and hasattr(self, "agent"):  # the upgrade may have replaced the Python that it runs on
+            self._client.close()
+            self._stream.close()
+            self.open()
+            raise AgentRestartedError
 
     def _status(self, text: str) -> None:
         self._observer.status(self.target.name, text)
 
 
-def _joined(files: list[StoredFile]) -> Iterator[bytes]:
-    """Small files share a payload. One that has changed since it was hashed is refused there."""
+def _joined(parts: list[tuple[StoredFile, int]]) -> Iterator[bytes]:
+    """Each file from that byte on. Small files share a payload. One that has changed is refused there."""
     pending = bytearray()
-    for file in files:
-        left = file.size_bytes
+    for file, start in parts:
+        left = file.size_bytes - start
         try:
             with open(file.path, "rb", buffering=0) as source:
+                source.seek(start)
                 while left and (chunk := source.read(min(left, _PAYLOAD_BYTES))):
                     left -= len(chunk)
                     pending += chunk

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import json
+import math
 import shlex
 import time
 import zipfile
@@ -18,6 +19,9 @@ from harness.errors import LinkError, MeasureError
 _AGENT_DIR = Path(bootstrap.__file__).parent
 _MAX_CHATTER_BYTES = 1 << 20
 _INSTALL_TIMEOUT_S = 1800
+_START_ALLOWANCE_S = 40  # Python from a cold card
+_LEAST_LOGIN_S = 5
+_GREETING_PAUSE_S = 0.5
 
 
 class NoPythonError(MeasureError):
@@ -39,7 +43,7 @@ def _agent_archive() -> tuple[str, bytes]:
     members = {f"harness/agent/{path.relative_to(_AGENT_DIR)}": path.read_bytes() for path in paths}
     members["harness/__init__.py"] = b""
     digest, archive = hashlib.sha256(), io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as zipped:
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
         for name in sorted(members):
             digest.update(members[name])
             zipped.writestr(name, members[name])
@@ -62,7 +66,7 @@ def start_agent(transport: Transport, python: str, workdir: str, timeout_s: floa
 else for manager in pkg apt-get none; do command -v $manager >/dev/null && break; done
 {_say("no_python", "$manager")}; exit; fi
 """
-    stream = transport.start_shell()
+    stream, timeout_s = _shell(transport, timeout_s), timeout_s + _START_ALLOWANCE_S
     stream.settimeout(timeout_s)
     reader = frames.buffered(stream.recv)
     said = _exchange(stream, reader, script.encode(), timeout_s)[0]
@@ -82,9 +86,32 @@ else for manager in pkg apt-get none; do command -v $manager >/dev/null && break
     return AgentStream(stream, reader, copied_agent)
 
 
-def _run(transport: Transport, command: str, timeout_s: float) -> tuple[bool, str]:
+def _shell(transport: Transport, timeout_s: float) -> Stream:
+    """One that is reading commands. A login script may read its input first, so it is greeted until it answers."""
+    stream, chatter = transport.start_shell(), bytearray()
+    greeting, answer = f"        {_say('hello', '')}\n".encode(), f'\n{bootstrap.MARK}{{"hello": ""}}\n'.encode()
+    stream.settimeout(_GREETING_PAUSE_S)
+    deadline, greeted_s = time.monotonic() + max(timeout_s, _LEAST_LOGIN_S), -math.inf
+    with contextlib.suppress(OSError, EOFError):
+        while (now_s := time.monotonic()) < deadline:
+            with contextlib.suppress(TimeoutError):
+                if now_s >= greeted_s + _GREETING_PAUSE_S:
+                    greeted_s = now_s
+                    stream.sendall(greeting)
+                if not (received := stream.recv(1 << 16)):
+                    break
+                if answer in (chatter := (chatter + received)[-_MAX_CHATTER_BYTES:]):
+                    return stream
+    raise LinkError(
+        f"No shell answered there. The last output: {_last_lines(chatter.replace(greeting, b'')) or 'none'}. "
+        "Check that `ssh HOST sh` runs commands. A login script must not wait for input unless it is interactive; "
+        "if it is only slow, raise `link_timeout_s`."
+    )
+
+
+def _run(transport: Transport, command: str, login_timeout_s: float, timeout_s: float) -> tuple[bool, str]:
     """Whether it succeeded, and its last output."""
-    with contextlib.closing(transport.start_shell()) as stream:
+    with contextlib.closing(_shell(transport, login_timeout_s)) as stream:
         stream.settimeout(timeout_s)
         script = f"({command}) </dev/null; {_say('status', '$?')}; exit\n"
         said, output = _exchange(stream, frames.buffered(stream.recv), script.encode(), timeout_s)
@@ -92,11 +119,13 @@ def _run(transport: Transport, command: str, timeout_s: float) -> tuple[bool, st
 
 
 def is_root(transport: Transport, timeout_s: float) -> bool:
-    return _run(transport, '[ "$(id -u)" = 0 ]', timeout_s)[0]
+    return _run(transport, '[ "$(id -u)" = 0 ]', timeout_s, timeout_s)[0]
 
 
-def run_install_command(transport: Transport, command: str) -> None:
-    succeeded, output = _run(transport, f"export DEBIAN_FRONTEND=noninteractive; {command}", _INSTALL_TIMEOUT_S)
+def run_install_command(transport: Transport, command: str, timeout_s: float) -> None:
+    succeeded, output = _run(
+        transport, f"export DEBIAN_FRONTEND=noninteractive; {command}", timeout_s, _INSTALL_TIMEOUT_S
+    )
     if not succeeded:
         by_hand = command.replace("sudo -n", "sudo")
         raise MeasureError(f"The installation failed: {output}\nRun this on the board yourself:\n  {by_hand}")
@@ -108,9 +137,10 @@ def _exchange(stream: Stream, reader: IO[bytes], sent: bytes, timeout_s: float) 
     try:
         stream.sendall(sent)
         while (line := reader.readline(_MAX_CHATTER_BYTES)) and time.monotonic() < deadline:
-            if line.startswith(bootstrap.MARK.encode()):
-                return json.loads(line[len(bootstrap.MARK) :]), _last_lines(chatter)
-            chatter = (chatter + line)[-_MAX_CHATTER_BYTES:]
+            if not line.startswith(bootstrap.MARK.encode()):
+                chatter = (chatter + line)[-_MAX_CHATTER_BYTES:]
+            elif "hello" not in (said := json.loads(line[len(bootstrap.MARK) :])):
+                return said, _last_lines(chatter)
     except (OSError, EOFError):
         pass
     raise LinkError(

@@ -20,7 +20,7 @@ def show_run(run: Run, *, as_json: bool, **more_json: object) -> ExitCode:
         print_json({"folder": run.folder, "summary": summary, "notes": run.record.notes + remarks(run)} | more_json)
     else:
         say(f"Results: {run.folder}\n")
-        if any(row["n"] for row in summary):
+        if any(row["n"] or row["provisional_ms"] for row in summary):
             for name in (name for name in reversed(TABLE_METRICS) if name != END_TO_END):
                 title, header, rows = wide_table(summary, TABLE_METRICS[name])
                 print_table(title, header[:-2], [row[:-2] for row in rows])

@@ -15,6 +15,10 @@ from harness.workspace.bare_files import bare_workloads
 from harness.workspace.folder import Workspace
 
 _TRIAL_MODEL = Path(bootstrap.__file__).parent / "worker/doubler.tflite"
+_VIDEO_GROUP = (
+    "vcgencmd does not answer, so the throttle flags are unknown. "
+    "It needs the group `video`: sudo usermod -aG video $USER"
+)
 _TRIAL_S = 0.5
 _WARM_C = 70
 _LITTLE_DISK_MB = 500
@@ -44,6 +48,8 @@ def doctor(workspace: Workspace, observer: Observer, targets: tuple[str, ...]) -
         diagnosis.runtime = {**board.session.runtime}
         diagnosis.conditions = {**state, "free_disk_mb": board.session.opened["free_disk_mb"]}
         diagnosis.advice = list(_advice(diagnosis))
+        if board.session.opened["firmware_is_denied"]:
+            diagnosis.advice.append(_VIDEO_GROUP)
         if state["spoiled"]:
             diagnosis.errors.append(SPOILED_CURES[state["spoiled"]])
 

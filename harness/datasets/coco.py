@@ -7,6 +7,7 @@ import msgspec
 from harness.datasets.boxes import Box, BoxedImage, BoxSet
 from harness.datasets.labels import locate_images
 from harness.errors import UsageError
+from harness.files import regular
 from harness.workspace.reading import Positive, read_text
 
 MAX_COCO_FILE_MB = 1000
@@ -75,6 +76,6 @@ def _size(path: Path) -> tuple[float, float]:
     from harness.agent.inference.images import open_image
 
     try:
-        return open_image(path).size
+        return open_image(regular(path)).size
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the image {path}: {error}. Replace it.") from None

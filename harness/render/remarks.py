@@ -7,9 +7,11 @@ from harness.store.record import CellRecord, TargetRecord
 from harness.store.run import Run
 
 SPOILED_CURES = {
-    "throttled": "The device throttled. Cool it, or measure that state on purpose with --sustained 10m.",
+    "throttled": "The device throttled. Cool it, or measure that state on purpose with --sustained 10m. "
+    "If you hold its clock down yourself, give that as `clock_mhz` in the target's file.",
     "undervoltage": "The supply voltage dropped. Use a stronger power supply and a shorter cable.",
-    "busy": "Other programs kept taking the measured core. Stop them, or set another `core`.",
+    "busy": "Other programs kept taking the measured core. Stop them, or set another `core`. "
+    "Memory figures still hold, but provisional times include what those programs took.",
     "unpinned": "The system moved the process off its core. On a phone, keep Termux on the screen.",
     "suspended": "The device went to sleep. Keep its screen on, and turn battery optimisation off.",
 }
@@ -72,10 +74,14 @@ def _xnnpack_remark(cell: CellRecord, target: TargetRecord) -> str | None:
         return f"XNNPACK left {', '.join(left)} to the slower built-in kernels."
     if process.xnnpack != "no":
         return None
-    if not target.runtime["has_xnnpack"]:
+    if not (cell.execution or {}).get("xnnpack", True):
+        why = "`xnnpack` is off."
+    elif not target.runtime["has_xnnpack"]:
         why = "This build of the runtime has none; on a Pi, the 64-bit OS has."
+    elif target.device["android"]:
+        why = "Termux's builds before 2.20 skip int8: run `pkg upgrade` there. Later ones may skip open batch axes."
     elif target.runtime["package"] == "tflite-runtime":
         why = "Older runtimes skip quantized models and open batch axes: try ai-edge-litert, or a fixed batch."
     else:
-        why = "Either `xnnpack` is off, or it supports none of these operators, types or shapes."
+        why = "It supports none of these operators, types or shapes."
     return f"XNNPACK did not take the graph, which can cost up to five times the latency. {why}"

@@ -54,7 +54,10 @@ def cell_text(row: dict[str, Any] | None, metric: Metric) -> str:
     if row is None:
         return ""
     figure = mean_and_std(row[metric.columns["mean"]], row[metric.columns["std"]])
-    return figure if row["status"] == "ok" else f"{figure} [{row['status']}]".strip()
+    if metric.provisional_column and row[metric.provisional_column]:
+        figure = f"{rounded(row[metric.provisional_column])} provisional"
+    is_sound = row["status"] == "ok" or (row["status"] == "busy" and metric.unit == "MB" and figure)
+    return figure if is_sound else f"{figure} [{row['status']}]".strip()
 
 
 def table_title(metric: Metric) -> str:

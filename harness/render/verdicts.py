@@ -125,7 +125,9 @@ def junit(result: GateResult) -> str:
             else {"regression": "failure", "new": "skipped", "removed": "skipped"}.get(cell.verdict)
         )
         if tag:
-            ElementTree.SubElement(case, tag, message=" ".join([f"{cell.verdict}:", *lines]))
+            ElementTree.SubElement(case, tag, message=" ".join([f"{cell.verdict}:", *lines])).text = "\n".join(
+                [cell.verdict, *lines]
+            )  # GitLab shows the text, and not the message
         ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
     ElementTree.indent(root)
     return _XML_ILLEGAL.sub(

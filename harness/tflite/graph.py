@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ai_edge_litert import schema_py_generated as schema
 
 from harness.errors import UsageError
+from harness.files import regular
 
 LFS_POINTER_START = b"version https://git-lfs"
 
@@ -134,7 +135,7 @@ class Graph:
 
 def _mapped(path: Path, shown_as: str) -> mmap.mmap:
     try:
-        with open(path, "rb") as file:
+        with open(regular(path), "rb") as file:
             start = file.read(len(LFS_POINTER_START))
             if start == LFS_POINTER_START:
                 raise UsageError(f"{shown_as} is a Git LFS pointer, not a model. Run `git lfs pull`.")

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from harness.errors import UsageError
+from harness.files import regular
 
 MAX_TOML_MB = 1
 OPTIONS = "The options"  # where a setting stands that was not read from a file
@@ -29,7 +30,7 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 def read_text(path: Path, limit_mb: int, shown_as: str | None = None) -> str:
     shown_as = shown_as or str(path)
     try:
-        if path.stat().st_size > limit_mb * 10**6:
+        if regular(path).stat().st_size > limit_mb * 10**6:
             raise UsageError(f"{shown_as} is over the limit of {limit_mb} MB for such a file. Check the path.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

@@ -1,9 +1,10 @@
 """A target: a file in targets/, `local`, or an ssh:// address."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
@@ -35,6 +36,7 @@ class Target(Settings, frozen=True):
     runtime: str | None = None
     workdir: str = "~/.cache/harness"
     core: Literal["fastest", "slowest"] | Annotated[int, msgspec.Meta(ge=0)] = "fastest"
+    clock_mhz: Positive | None = None
     cache_mb: Positive = 2000
     memory_mb: Positive | None = None
     keep_awake: bool = False
@@ -49,6 +51,11 @@ class Target(Settings, frozen=True):
         """(package, version)"""
         match = re.fullmatch(_RUNTIME_PIN, (self.runtime or "").strip().lower())
         return (match[1].replace("_", "-"), match[2]) if match else None
+
+    def environment_without_secrets(self) -> dict[str, str]:
+        """For the programs that are started on this machine."""
+        secrets = ("HARNESS_SSH_", self.password_env, self.passphrase_env)
+        return {name: value for name, value in os.environ.items() if not name.startswith(secrets)}
 
 
 TARGET_KEYS = Target.__struct_fields__[1:]
@@ -90,7 +97,7 @@ def _check_is_local(path: Path, shown_as: str, data: dict[str, Any]) -> None:
 def target_from_url(url: str) -> Target:
     try:
         parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
+        host, port = host_as_written(parts), parts.port
     except ValueError:
         host = None
     if not host:
@@ -98,3 +105,8 @@ def target_from_url(url: str) -> Target:
     if parts.password is not None:
         raise UsageError(f"--target: the address holds a password. {_SECRET_CURE}")
     return Target(parts.netloc, host=host, user=unquote(parts.username or "") or None, port=port)
+
+
+def host_as_written(address: SplitResult) -> str:
+    """`hostname` would lose its letter case, which an alias in ssh_config keeps."""
+    return re.sub(r"^.*@|:\d*$", "", address.netloc).strip("[]")

@@ -20,15 +20,15 @@ def power_trouble(before: Reading, after: Reading) -> str:
     """History bits count only when they appear during the block."""
     first, last = before["throttle_flags"] or 0, after["throttle_flags"] or 0
     flags = first | last | (last & ~first) >> HISTORY_SHIFT
-    if flags & UNDERVOLTAGE_BIT:
+    if flags & UNDERVOLTAGE_BIT or before["undervoltage"] or after["undervoltage"]:
         return "undervoltage"
     return "throttled" if flags & THROTTLE_BITS else ""
 
 
-def was_capped(at_start: Reading, now: Reading) -> bool:
+def was_capped(top_clock_mhz: float | None, now: Reading) -> bool:
     """Android throttles by lowering cpufreq's limit."""
-    first, last = at_start["clock_limit_mhz"], now["clock_limit_mhz"]
-    return bool(first and last and last < first * _CLOCK_LIMIT_RATIO)
+    limit_mhz = now["clock_limit_mhz"]
+    return bool(top_clock_mhz and limit_mhz and limit_mhz < top_clock_mhz * _CLOCK_LIMIT_RATIO)
 
 
 def was_suspended(before: Reading, after: Reading) -> bool:

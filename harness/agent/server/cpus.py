@@ -150,6 +150,11 @@ def choose_core(wanted: str | int, cores: list[Core], allowed: set[int]) -> tupl
     return chosen, [number for number, speed in speeds.items() if speed > speeds.get(chosen, speed)]
 
 
+def equals_of(number: int, cores: list[Core], among: set[int]) -> set[int]:
+    speeds = _speeds(cores)
+    return {each for each in among if speeds.get(each) == speeds.get(number)}
+
+
 def fastest_first(cores: list[Core], numbers: set[int]) -> list[int]:
     speeds = _speeds(cores)
     return sorted(numbers, key=lambda number: (speeds.get(number, ()), number), reverse=True)

@@ -22,6 +22,11 @@ _SOC_PROPERTIES = (
     "ro.board.platform",
     "ro.product.board",
 )
+# One that each version added.
+_GLIBCXX_SYMBOLS = {
+    30: "_ZSt21__glibcxx_assert_failPKciS0_S0_",
+    26: "_ZNSt7__cxx1118basic_stringstreamIcSt11char_traitsIcESaIcEEC1Ev",
+}
 
 
 def is_android() -> bool:
@@ -60,6 +65,7 @@ def describe_device(cores: list[Core], core: int | None, root: str = "") -> dict
         "architecture": _architecture(),
         "pointer_bits": struct.calcsize("P") * 8,
         "glibc": None if android else _glibc_version(),
+        "glibcxx": None if android or not _glibc_version() else _glibcxx_level(),
         "python": ".".join(map(str, sys.version_info[:3])),
     }
 
@@ -107,6 +113,19 @@ def _glibc_version() -> str | None:
         return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ") or None
     except (AttributeError, OSError, ValueError):
         return None
+
+
+def _glibcxx_level() -> int | None:
+    """N of GLIBCXX_3.4.N: the highest that libstdc++ has of those that the runtimes ask for, or else 0."""
+    try:
+        import ctypes
+
+        library = ctypes.CDLL("libstdc++.so.6")
+    except ImportError:
+        return None
+    except OSError:
+        return 0
+    return next((level for level, symbol in _GLIBCXX_SYMBOLS.items() if hasattr(library, symbol)), 0)
 
 
 def _is_emulated(cpuinfo: str, properties: dict[str, str], model: str | None) -> bool:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import queue
 import select
+import signal
 import threading
+import time
 from typing import Callable
 
 from harness.agent import frames
 from harness.agent.frames import Message
+from harness.agent.protocol import SIGNS_OF_LIFE_A_TIMEOUT
 
 _QUEUED_MESSAGES = 16  # bounds memory while files arrive faster than the disk takes them
+_CLEAN_UP_LIMIT_S = 15
 
 
 class Link:
@@ -21,6 +25,7 @@ class Link:
         self._requests: queue.Queue[Message] = queue.Queue(_QUEUED_MESSAGES)
         self._sending = threading.Lock()
         self._ending = threading.Lock()
+        self._last_pong_s = time.monotonic()
         self._output = os.fdopen(os.dup(1), "wb")
         # Nothing else may write into the stream of messages.
         nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -36,7 +41,9 @@ class Link:
             self._write(message)
 
     def end(self) -> None:
-        with self._ending:
+        """A signal may call it again in the middle. That call returns, so that the first goes on."""
+        if self._ending.acquire(blocking=False):
+            signal.alarm(_CLEAN_UP_LIMIT_S)
             try:
                 self._on_exit()
             finally:
@@ -48,19 +55,23 @@ class Link:
             self._output.flush()
         except OSError:
             self.end()
+            threading.Event().wait()  # for the thread that is cleaning up
 
     def _receive(self, size: int) -> bytes:
         readable, _, _ = select.select([0], [], [], self.silence_limit_s)
-        return os.read(0, size) if readable else b""
+        data = os.read(0, size) if readable else b""
+        # Whatever arrives is answered, since on a slow link the pings wait behind an upload.
+        if data and time.monotonic() - self._last_pong_s > self.silence_limit_s / SIGNS_OF_LIFE_A_TIMEOUT / 2:
+            self._last_pong_s = time.monotonic()
+            self._pong()
+        return data
 
     def _listen(self) -> None:
         stream = frames.buffered(self._receive)
         try:
             while True:
                 message = frames.read(stream)
-                if "ping" in message:
-                    self._pong()
-                else:
+                if "ping" not in message:
                     self._requests.put(message)
         except (EOFError, OSError):
             self.end()

@@ -15,8 +15,10 @@ from harness.agent.frames import AgentError, Message
 from harness.agent.job import Job, requirements_key
 from harness.agent.protocol import PairedRound, RoundPlan
 from harness.agent.server import cpus, lock, measuring, pairing
-from harness.agent.server.device import describe_device
+from harness.agent.server.core_choice import find_core
+from harness.agent.server.device import describe_device, is_android
 from harness.agent.server.link import Link
+from harness.agent.server.probe_record import ProbeRecord
 from harness.agent.server.sensors import Sensors
 from harness.agent.server.store import Store
 from harness.agent.server.watch import Watch
@@ -52,14 +54,14 @@ class Server(measuring.Measuring):
         self._link.silence_limit_s = link_timeout_s
         return lock.acquire(holder, timeout_s)
 
-    def open(self, python: str, core: str | int, keep_awake: bool) -> protocol.Opened:
+    def open(self, python: str, core: str | int, clock_mhz: float | None, keep_awake: bool) -> protocol.Opened:
         self._store.open()
         self._stay_awake(keep_awake)
         cores, allowed = cpus.read_cores(), affinity.allowed_cores()
-        chosen, withheld = cpus.choose_core(core, cores, allowed) if allowed else (None, [])
+        chosen, withheld = find_core(core, cores, allowed, may_park=is_android()) if allowed else (None, [])
         self._spare_cores = cpus.fastest_first(cores, {number for number in allowed or () if number != chosen})
-        if self._spare_cores:
-            affinity.pin(set(self._spare_cores))
+        if allowed:
+            affinity.pin(set(self._spare_cores) or allowed)
         device = describe_device(cores, chosen)
         python = os.path.abspath(os.path.expanduser(python)) if "/" in python else python
         self._launcher = Launcher(python, self._agent_dir, self._store.files_dir, chosen)
@@ -68,11 +70,15 @@ class Server(measuring.Measuring):
         # A PC's turbo and a VM's neighbours move the probe all the time; it is for boards and phones.
         is_board = device["architecture"].startswith("a") and not (device["emulated"] or device["virtual"])
         use_probe = is_board and chosen is not None and not sensors.has_firmware_flags
-        self._watch = Watch(sensors, use_probe=use_probe)
+        # Another clock, core or Python gives the probe another time.
+        identity = [clock_mhz, *(device[key] for key in ("hardware", "core_type", "core_max_mhz", "python"))]
+        probe = ProbeRecord(self._store.root, repr(identity)) if use_probe else None
+        self._watch = Watch(sensors, clock_mhz or sensors.top_clock_mhz(), probe)
         return {
             "device": device,
             "withheld_cores": withheld,
             "reading": sensors.read(),
+            "firmware_is_denied": sensors.firmware_is_denied,
             "free_disk_mb": shutil.disk_usage(self._store.root).free // 10**6,
             "runtimes": os.listdir(self._store.runtime_dir("")),
         }
@@ -81,7 +87,7 @@ class Server(measuring.Measuring):
         """Selects an installed runtime, or the Python's own, and tries it on a tiny model."""
         self._launcher.runtime_dir = self._store.runtime_dir(name) if name else None
         self._launcher.runtime_module = module
-        with self._launcher.start(_CHECK_TIMEOUT_S) as worker:
+        with self._launcher.start(_CHECK_TIMEOUT_S, is_pinned=False) as worker:
             facts = worker.api.check()
         if name:
             os.utime(self._store.runtime_dir(name))
@@ -90,7 +96,7 @@ class Server(measuring.Measuring):
     def installed(self) -> dict[str, str]:
         if self._launcher.runtime_dir and os.path.isdir(os.path.join(self._launcher.runtime_dir, "numpy")):
             return {}  # the Python's own packages were built for another numpy
-        with self._launcher.start(_CHECK_TIMEOUT_S) as worker:
+        with self._launcher.start(_CHECK_TIMEOUT_S, is_pinned=False) as worker:
             return worker.api.installed()
 
     def use_packages(self, requirements: list[str], name: str) -> None:
@@ -98,16 +104,16 @@ class Server(measuring.Measuring):
         self._launcher.package_dirs[requirements_key(requirements)] = self._store.runtime_dir(name)
         os.utime(self._store.runtime_dir(name))
 
-    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> list[str]:
-        """The keys that must be sent."""
+    def make_room(self, sizes: dict[str, int], limit_bytes: int) -> dict[str, int]:
+        """The keys that must be sent, each with the number of its bytes that are here already."""
         missing = self._store.missing(list(sizes))
         folders = (self._agent_dir, self._launcher.runtime_dir or "", *self._launcher.package_dirs.values())
         in_use = {*sizes, *map(os.path.basename, folders)}
         self._store.prune(limit_bytes - sum(sizes[key] for key in missing), in_use)
-        return missing
+        return self._store.received_bytes({key: sizes[key] for key in missing})
 
     def put(self, sizes: dict[str, int], *, payloads: Iterable[bytes]) -> None:
-        """`payloads` are the files' bytes, joined and cut at any points."""
+        """`payloads` are the bytes that are lacking, joined and cut at any points."""
         unread, remaining = memoryview(b""), iter(payloads)
 
         def take(size: int) -> Iterator[memoryview]:
@@ -117,12 +123,8 @@ class Server(measuring.Measuring):
                 size -= len(chunk)
                 yield chunk
 
-        try:
-            for key, size in sizes.items():
-                self._store.put(key, take(size))
-        except Exception:
-            self._store.open()  # discards the partial file
-            raise
+        for key, size in sizes.items():
+            self._store.put(key, size, take)
 
     def install(self, name: str, wheels: list[str]) -> None:
         self._store.install_wheels(name, wheels)

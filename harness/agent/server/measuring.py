@@ -48,6 +48,7 @@ class Measuring(protocol.ServerApi):
     _launcher: Launcher
     _watch: Watch
     _spare_cores: list[int]  # the fastest first
+    _neighbour_has_stayed = False  # it is then not waited for again, until a block is sound
 
     def measure(self, job: Job, first: int, count: int, cooldown_s: float, max_s: float | None) -> Iterator[Event]:
         """`count` sound inferences in one fresh process. It ends after `max_s`, or if a block stays spoiled."""
@@ -59,12 +60,18 @@ class Measuring(protocol.ServerApi):
                 samples, state = worker.api.block(first + done, count - done, seconds=BLOCK_S)
                 yield {"block": (block := self._assessed(worker, samples, state))}
                 if not (reason := block["conditions"]["spoiled"]):
+                    self._neighbour_has_stayed = False
                     done, give_up_s, left_s = done + len(samples), None, left_s - state["usage"]["wall_ns"] / 1e9
                     continue
                 if give_up_s is None:
-                    wait_s = min(cooldown_s, _NEIGHBOUR_WAIT_S) if reason == "busy" else cooldown_s
-                    give_up_s = time.monotonic() + wait_s
+                    neighbour_wait_s = 0 if self._neighbour_has_stayed else min(cooldown_s, _NEIGHBOUR_WAIT_S)
+                    give_up_s = time.monotonic() + (neighbour_wait_s if reason == "busy" else cooldown_s)
                 elif time.monotonic() >= give_up_s:
+                    self._neighbour_has_stayed = reason == "busy"
+                    if reason == "busy" and max_s is None:
+                        yield from self._provisional(
+                            worker, first + done + len(samples), len(job["sources"]) - len(samples)
+                        )
                     yield {"stayed_spoiled": reason}
                     return
                 self._watch.cool_down(worker.api, reason, give_up_s)
@@ -110,6 +117,15 @@ class Measuring(protocol.ServerApi):
 
     def sample_outputs(self, requests: list[protocol.OutputRequest]) -> list[SampledOutputs | str]:
         return sample_outputs(self._launcher, requests)
+
+    def _provisional(self, worker: WorkerProcess, first: int, count: int) -> Iterator[Event]:
+        """The inputs that a busy block did not reach, so that its figure is at least of the right work."""
+        deadline_s = time.monotonic() + _NEIGHBOUR_WAIT_S
+        while count > 0 and time.monotonic() < deadline_s:
+            block = self._assessed(worker, *worker.api.block(first, count, seconds=BLOCK_S))
+            block["conditions"]["spoiled"] = block["conditions"]["spoiled"] or "busy"
+            first, count = first + len(block["samples"]), count - len(block["samples"])
+            yield {"block": block}
 
     def _assessed(self, worker: WorkerProcess, samples: list[Sample], state: WorkerState) -> Block:
         series, conditions = worker.series.take() if worker.series else [], self._watch.assess(worker.api, state)

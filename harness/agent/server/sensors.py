@@ -16,17 +16,29 @@ class Sensors:
         self._cpufreq = f"{root}/sys/devices/system/cpu/cpu{core}/cpufreq"
         self._thermal_zone = _find_folder(root + "/sys/class/thermal/thermal_zone*", "type", "cpu|soc|x86_pkg")
         self._voltage_alarm = _find_folder(root + "/sys/class/hwmon/hwmon*", "name", "rpi_volt")
-        self.has_firmware_flags = bool(shutil.which("vcgencmd")) and _firmware_flags() is not None
+        self._cpu_folder = f"{root}/sys/devices/system/cpu"
+        has_vcgencmd = bool(shutil.which("vcgencmd"))
+        self.has_firmware_flags = has_vcgencmd and _firmware_flags() is not None
+        self.firmware_is_denied = has_vcgencmd and not self.has_firmware_flags
+
+    def top_clock_mhz(self) -> float | None:
+        """The limit that cpufreq has when the core is cool. None where a PC's turbo is off, which hides that."""
+        no_turbo, boost = (
+            read_int(f"{self._cpu_folder}/{name}") for name in ("intel_pstate/no_turbo", "cpufreq/boost")
+        )
+        steps_khz = re.findall(r"\d+", read_text(f"{self._cpufreq}/scaling_available_frequencies") or "")
+        if steps_khz:  # they leave out a boost, which the limit need not reach
+            return max(map(int, steps_khz)) / 1000
+        return None if no_turbo == 1 or boost == 0 else self._cpufreq_mhz("cpuinfo_max_freq")
 
     def read(self) -> Reading:
-        flags = _firmware_flags() if self.has_firmware_flags else None
-        if flags is None and self._voltage_alarm:
-            flags = read_int(self._voltage_alarm + "/in0_lcrit_alarm")
+        alarm = read_int(self._voltage_alarm + "/in0_lcrit_alarm") if self._voltage_alarm else None
         return Reading(
             temperature_c=self._temperature_c(),
             clock_mhz=_firmware_clock_mhz() if self.has_firmware_flags else self._cpufreq_mhz("scaling_cur_freq"),
             clock_limit_mhz=self._cpufreq_mhz("scaling_max_freq"),
-            throttle_flags=flags,
+            throttle_flags=_firmware_flags() if self.has_firmware_flags else None,
+            undervoltage=None if alarm is None else bool(alarm),
             asleep_s=time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)) - time.monotonic(),
         )
 

@@ -9,10 +9,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from typing import Callable
 
 from harness.agent.frames import AgentError
 
 _KINDS = ("files", "agents", "runtimes")
+_RESUMABLE_BYTES = 500_000
 
 
 def sha256_of(path: str) -> str:
@@ -44,13 +46,14 @@ class Store:
         self.files_dir = os.path.join(root, "files")
         # Named by host: boards that share a home folder do not share a lock.
         self._incoming = os.path.join(root, "incoming-" + os.uname().nodename)
+        self._unfinished = os.path.join(root, "unfinished-" + os.uname().nodename)
         self._owns_incoming = False
 
     def open(self) -> None:
         """Call with the board's lock held: any partial file is then left from a deploy that died."""
         self._owns_incoming = True
         self.discard_incoming()
-        for folder in (self._incoming, *(os.path.join(self.root, kind) for kind in _KINDS)):
+        for folder in (self._incoming, self._unfinished, *(os.path.join(self.root, kind) for kind in _KINDS)):
             os.makedirs(folder, exist_ok=True)
 
     def discard_incoming(self) -> None:
@@ -72,14 +75,31 @@ class Store:
                 absent.append(key)
         return absent
 
-    def put(self, key: str, chunks: Iterator[memoryview]) -> None:
-        partial, digest = os.path.join(self._incoming, key), hashlib.sha256()
-        with open(partial, "wb") as file:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
-        if not key.startswith(digest.hexdigest()):
-            raise AgentError("A file changed while it was being copied. Run the command again.")
+    def received_bytes(self, sizes: dict[str, int]) -> dict[str, int]:
+        """How much of each an interrupted copy has left here. What it left of other files is removed."""
+        found = dict.fromkeys(sizes, 0)
+        for entry in os.scandir(self._unfinished):
+            if entry.stat().st_size < sizes.get(entry.name, 0):
+                found[entry.name] = entry.stat().st_size
+            else:
+                os.remove(entry.path)
+        return found
+
+    def put(self, key: str, size_bytes: int, take: Callable[[int], Iterator[memoryview]]) -> None:
+        """`take` gives that many of the file's remaining bytes."""
+        partial = os.path.join(self._unfinished if size_bytes >= _RESUMABLE_BYTES else self._incoming, key)
+        digest = hashlib.sha256()
+        try:
+            with open(partial, "ab") as file:
+                received_bytes = file.tell()
+                for chunk in take(size_bytes - received_bytes):
+                    digest.update(chunk)
+                    file.write(chunk)
+            if not key.startswith(sha256_of(partial) if received_bytes else digest.hexdigest()):
+                raise AgentError("A file changed while it was being copied. Run the command again.")
+        except Exception:
+            _remove(partial)
+            raise
         os.replace(partial, os.path.join(self.files_dir, key))
 
     def install_wheels(self, name: str, keys: list[str]) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from harness.agent.protocol import Conditions, Reading, WorkerApi, WorkerState
 from harness.agent.server import conditions
+from harness.agent.server.probe_record import ProbeRecord
 from harness.agent.server.sensors import Sensors
 
 _COOLDOWN_STEP_S = 1.0
@@ -13,21 +15,24 @@ _SPIN_S = 0.15
 
 
 class Watch:
-    def __init__(self, sensors: Sensors, *, use_probe: bool) -> None:
+    def __init__(self, sensors: Sensors, top_clock_mhz: float | None, probe: ProbeRecord | None) -> None:
+        """Throttling is judged against that clock and that record, so that a board which starts hot is seen to be."""
         self._sensors = sensors
-        self._use_probe = use_probe
-        self._probe_reference_s: float | None = None
-        self._at_start = self._last = sensors.read()
+        self._probe = probe
+        self._last = sensors.read()
+        self._top_clock_mhz = top_clock_mhz or self._last["clock_limit_mhz"]
 
     def begin(self, worker: WorkerApi) -> None:
-        if self._use_probe and self._probe_reference_s is None:
-            self._probe_reference_s = sorted(worker.probe_s() for _ in range(3))[1]
+        if self._probe:
+            first_s = worker.probe_s()
+            if first_s < (self._probe.best_s or math.inf):  # one lucky reading must not become the record
+                self._probe.offer(sorted([first_s, worker.probe_s(), worker.probe_s()])[1])
         self._last = self._sensors.read()
 
     def assess(self, worker: WorkerApi, state: WorkerState) -> Conditions:
         """The conditions since the last call, given the worker's `state` over that time."""
         before, self._last = self._last, self._sensors.read()
-        probe_ratio = worker.probe_s() / self._probe_reference_s if self._probe_reference_s else None
+        probe_ratio = worker.probe_s() / self._probe.best_s if self._probe and self._probe.best_s else None
         usage = state["usage"]
         return {
             "spoiled": self._reason(before, state, probe_ratio),
@@ -53,6 +58,6 @@ class Watch:
             return "unpinned"
         if trouble := conditions.power_trouble(before, self._last):
             return trouble
-        if conditions.was_capped(self._at_start, self._last) or (probe_ratio or 0) > conditions.PROBE_RATIO_LIMIT:
+        if conditions.was_capped(self._top_clock_mhz, self._last) or (probe_ratio or 0) > conditions.PROBE_RATIO_LIMIT:
             return "throttled"
         return "busy" if conditions.was_busy(state["usage"]["wall_ns"] / 1e9, state["lost_ns"] / 1e9) else ""

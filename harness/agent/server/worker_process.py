@@ -40,8 +40,11 @@ class Launcher:
         self._running: set[WorkerProcess] = set()
 
     @contextlib.contextmanager
-    def start(self, timeout_s: float, *, with_series: bool = False, core: int | None = None) -> Iterator[WorkerProcess]:
+    def start(
+        self, timeout_s: float, *, with_series: bool = False, core: int | None = None, is_pinned: bool = True
+    ) -> Iterator[WorkerProcess]:
         """On the measured core, unless `core` names another."""
+        core = self._core if core is None else core
         search_path = [self._agent_dir, os.environ.get("PYTHONPATH")]
         environment = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling would count towards every peak
@@ -56,7 +59,7 @@ class Launcher:
                 "runtime_dir": self.runtime_dir,
                 "package_dirs": self.package_dirs,
             }
-            places = {"files_dir": self._files_dir, "core": self._core if core is None else core}
+            places = {"files_dir": self._files_dir, "core": core if is_pinned else None}
             pid = worker.ask({**runtime, **places}, _START_ALLOWANCE_S)
             if with_series:
                 if self.runtime_dir and self.runtime_dir not in sys.path:

@@ -144,7 +144,7 @@ class Bench(protocol.WorkerApi):
     def spin(self, *, seconds: float) -> WorkerState:
         """A block without a model, to see whether the trouble has passed. Restores a lost pin."""
         if self._core is not None:
-            affinity.pin({self._core})
+            affinity.pin_under_load(self._core)
         return self._observed(lambda: _repeat(lambda: None, seconds))[1]
 
     def state(self) -> WorkerState:

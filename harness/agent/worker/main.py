@@ -44,7 +44,7 @@ def main() -> None:
 def _pin_and_import(request: Message, on_progress: Callable[[], None]) -> WorkerApi:
     core = request["core"]
     # Before numpy loads, so that any thread it starts inherits the pin.
-    if core is not None and not affinity.pin({core}):
+    if core is not None and not affinity.pin_under_load(core):
         raise AgentError(
             f"The worker could not be pinned to core {core}: the system has taken that core away. "
             "On a phone, keep Termux on the screen; otherwise set another `core`.",

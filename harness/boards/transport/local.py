@@ -1,7 +1,6 @@
 """This machine as a target."""
 
 import contextlib
-import os
 import socket
 import subprocess
 
@@ -10,8 +9,7 @@ from harness.workspace.target import Target
 
 class LocalTransport:
     def __init__(self, target: Target) -> None:
-        secrets = ("HARNESS_SSH_", target.password_env, target.passphrase_env)
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith(secrets)}
+        self._environment = target.environment_without_secrets()
         self._shells: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
 
     def start_shell(self) -> socket.socket:

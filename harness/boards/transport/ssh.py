@@ -10,7 +10,8 @@ import paramiko
 
 from harness.boards.transport import host_keys
 from harness.boards.transport.login import Login
-from harness.boards.transport.ssh_config import Hop, route
+from harness.boards.transport.proxy import Proxy
+from harness.boards.transport.ssh_config import Hop, route, unknown_name_cure
 from harness.errors import LinkError
 from harness.observer import Asker
 from harness.workspace.target import Target
@@ -25,6 +26,8 @@ class SshTransport:
     def __init__(self, target: Target, asker: Asker | None) -> None:
         self._timeout_s = target.link_timeout_s
         self._connections: list[paramiko.Transport] = []
+        self._environment = target.environment_without_secrets()
+        self._proxy: Proxy | None = None
         hops = route(target)
         try:
             for hop in hops:
@@ -52,6 +55,8 @@ class SshTransport:
     def close(self) -> None:
         for connection in reversed(self._connections):
             connection.close()
+        if self._proxy:
+            self._proxy.close()
 
     def _connect(self, hop: Hop, asker: Asker | None) -> None:
         try:
@@ -68,14 +73,17 @@ class SshTransport:
             host_keys.verify(hop, connection.get_remote_server_key(), asker)
             Login(connection, hop, asker).perform()
         except (paramiko.SSHException, EOFError, OSError, UnicodeError) as error:
-            raise LinkError(f"Cannot reach {hop}: {_cause_and_cure(error, hop)}") from None
+            said = self._proxy.last_words() if self._proxy else ""
+            proxy = f" Its ProxyCommand said: {said}" if said else ""
+            raise LinkError(f"Cannot reach {hop}: {_cause_and_cure(error, hop)}{proxy}") from None
 
     def _open_socket(self, hop: Hop) -> Any:
         if self._connections:
             destination, origin = (hop.hostname, hop.port), ("127.0.0.1", 0)
             return self._connections[-1].open_channel("direct-tcpip", destination, origin, timeout=self._timeout_s)
         if hop.proxy_command:
-            return paramiko.ProxyCommand(hop.proxy_command)
+            self._proxy = Proxy(hop.proxy_command, self._environment)
+            return self._proxy.link(self._timeout_s, is_passed=hop.proxy_passes_socket)
         link = socket.create_connection((hop.hostname, hop.port), timeout=self._timeout_s)
         # paramiko leaves this off, and each small message then waits 40 ms.
         with contextlib.suppress(OSError):
@@ -85,10 +93,10 @@ class SshTransport:
 
 def _cause_and_cure(error: Exception, hop: Hop) -> str:
     if isinstance(error, socket.gaierror | UnicodeError):
-        return "the name is not known. Check `host`, or give the board's IP address."
+        return f"the name is not known. {unknown_name_cure()}"
     if isinstance(error, ConnectionRefusedError):
         termux = " Termux listens on port 8022, once `sshd` is started there." if hop.port in (22, 8022) else ""
         return f"the connection was refused. Turn on SSH there, and check `port`.{termux}"
     if isinstance(error, paramiko.SSHException | EOFError):
-        return f"no SSH server answered as it should ({error or 'it hung up'}). Check `host` and `port`."
+        return f"no SSH server answered as it should ({str(error) or 'it hung up'}). Check `host` and `port`."
     return f"{getattr(error, 'strerror', None) or 'no answer'}. Check that the board is on, and on this network."

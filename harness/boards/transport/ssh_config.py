@@ -1,22 +1,29 @@
-"""Where a target really is, by its file and ssh_config."""
+"""Where a target really is, by its file and by what `ssh -G` makes of ssh_config."""
 
 import getpass
-import glob
+import hashlib
+import os
+import pwd
 import re
-import shlex
+import shutil
+import socket
+import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
-
-import paramiko
+from urllib.parse import unquote, urlsplit
 
 from harness.errors import UsageError
-from harness.workspace.target import Target
+from harness.workspace.target import Target, host_as_written
 
-_MAX_INCLUDE_DEPTH = 16
-_MAX_JUMPS = 8
-_DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 JUMP_PASSWORD_ENV = "HARNESS_SSH_JUMP_PASSWORD"
+
+_MAX_JUMPS = 8
+_DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"]
+_HOST_NAME = re.compile(r"\w[\w.:%+\[\]-]*|[:\[][\w.:%\]]+")
+_SAFE_IN_A_SHELL = re.compile(r"[\w.:%+@/\[\]-]*")
+_NO_SSH_CURE = "Install OpenSSH's client, or give the board's own address, `user` and `port` in the target's file."
+
+Options = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,14 @@ class Hop:
     user: str
     key_files: tuple[Path, ...]
     keys_are_named: bool  # False: they are ssh's default files
+    certificate_files: tuple[Path, ...]
     identities_only: bool
+    uses_keys: bool
+    agent_socket: str | None
     known_hosts: tuple[Path, ...]  # new keys go into the first
-    host_key_name: str
+    host_key_names: tuple[str, ...]  # its own, then the one without its port, which ssh falls back to
     proxy_command: str | None
+    proxy_passes_socket: bool
     password_env: str
     passphrase_env: str
 
@@ -39,78 +50,156 @@ class Hop:
 
 def route(target: Target) -> list[Hop]:
     """The jump hosts in order, then the target."""
-    path = Path(target.ssh_config or "~/.ssh/config").expanduser()
-    if target.ssh_config and not path.is_file():
-        raise UsageError(f"`ssh_config` names {path}, which is not a file.")
-    if target.identity_file and not Path(target.identity_file).is_file():
-        raise UsageError(f"`identity_file` names {target.identity_file}, which is not a file.")
-    try:
-        config = paramiko.SSHConfig.from_text("\n".join(_with_includes(path, 0)) if path.is_file() else "")
-        *jumps, last = _route(config, target, target.host or "", target.user, target.port, 0)
-    except (paramiko.SSHException, ValueError, OSError) as error:
-        raise UsageError(f"Cannot use {path}: {error}. Mend it, or name another file as `ssh_config`.") from None
+    for key in ("ssh_config", "identity_file"):
+        if (path := getattr(target, key)) and not os.path.isfile(path) and path != os.devnull:
+            raise UsageError(f"`{key}` names {path}, which is not a file.")
+    *jumps, last = _route(target, target.host or "", target.user, target.port, 0)
     return [*(replace(jump, password_env=JUMP_PASSWORD_ENV) for jump in jumps), last]
 
 
-def _with_includes(path: Path, depth: int) -> list[str]:
-    """paramiko ignores Include."""
-    if depth > _MAX_INCLUDE_DEPTH:
-        raise ValueError("its Include lines form a loop")
-    lines, section = [], "Host *"
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-        keyword, rest = re.fullmatch(r"\s*(\w*)[\s=]*(.*)", line).groups()  # type: ignore[union-attr]
-        if keyword.lower() in ("host", "match"):
-            section = line
-        if keyword.lower() != "include":
-            lines.append(line)
-            continue
-        for pattern in shlex.split(rest, comments=True):
-            for included in sorted(glob.glob(str(Path.home() / ".ssh" / Path(pattern).expanduser()))):
-                if Path(included).is_file():
-                    lines += [section, *_with_includes(Path(included), depth + 1), section]
-    return lines
+def unknown_name_cure() -> str:
+    if shutil.which("ssh"):
+        return "Check `host`, or give the board's IP address."
+    return f"If it is an alias in ssh_config, that needs `ssh`, which is not installed. {_NO_SSH_CURE}"
 
 
-def _route(
-    config: paramiko.SSHConfig,
-    target: Target,
-    host: str,
-    user: str | None,
-    port: int | None,
-    depth: int,
-) -> list[Hop]:
+def _route(target: Target, host: str, user: str | None, port: int | None, depth: int) -> list[Hop]:
     if depth > _MAX_JUMPS:
-        raise ValueError("its ProxyJump lines form a loop")
-    options = config.lookup(host)
-    hostname, port = options["hostname"], port or int(options.get("port", 22))
-    named_keys = [target.identity_file] if target.identity_file else []
-    named_keys += options.get("identityfile", [])
-    known_hosts = (
-        [target.known_hosts]
-        if target.known_hosts
-        else [
-            *shlex.split(options.get("userknownhostsfile", "~/.ssh/known_hosts")),
-            "/etc/ssh/ssh_known_hosts",
-        ]
-    )
-    hop = Hop(
+        raise UsageError("The ProxyJump lines of ssh_config form a loop. Give the jump host `ProxyJump none`.")
+    if not _HOST_NAME.fullmatch(host):
+        raise UsageError(f"{host!r} is not a host's name or address. Correct it.")
+    options = _resolved(target, host, user, port) if shutil.which("ssh") else _unresolved(target, host, user, port)
+    jumps: list[Hop] = []
+    for written in options["proxyjump"][0].split(",") if "proxyjump" in options else ():
+        try:
+            address = urlsplit("ssh://" + written.removeprefix("ssh://"))
+            jump_user, jump_port = unquote(address.username or "") or None, address.port
+        except ValueError:
+            raise UsageError(f"ProxyJump {written} is not an address. Write it as user@host:port.") from None
+        hops = _route(target, host_as_written(address), jump_user, jump_port, depth + 1)
+        jumps += hops[-1:] if jumps else hops
+    return [*jumps, _hop(target, host, options)]
+
+
+def _homes() -> list[Path]:
+    """ssh knows only the account's home. Where HOME leads elsewhere and has an .ssh, as in CI, that one comes first."""
+    try:
+        own = Path(pwd.getpwuid(os.getuid()).pw_dir)
+    except KeyError:
+        return [Path.home()]
+    return [Path.home(), own] if Path.home() != own and (Path.home() / ".ssh").is_dir() else [own]
+
+
+def _resolved(target: Target, host: str, user: str | None, port: int | None) -> Options:
+    config, homes = target.ssh_config, _homes()
+    if not config and len(homes) > 1:
+        config = str(path) if (path := homes[0] / ".ssh/config").is_file() else os.devnull
+    given = [
+        word for flag, value in (("-F", config), ("-l", user), ("-p", port)) if value for word in (flag, str(value))
+    ]
+    try:
+        done = subprocess.run(
+            ["ssh", "-G", "-T", *given, "--", host],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=target.link_timeout_s,
+            env=target.environment_without_secrets(),
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(
+            f"`ssh -G {host}` did not end. Check ssh_config's `Match exec` and `Canonical` lines."
+        ) from None
+    if done.returncode:
+        said = " ".join(done.stderr.decode(errors="replace").split())[-500:]
+        raise UsageError(f"`ssh -G {host}` failed: {said}. Mend that, or name another file as `ssh_config`.")
+    options: Options = {}
+    for key, _, value in (line.partition(" ") for line in os.fsdecode(done.stdout).splitlines()):
+        options.setdefault(key, []).append(value)
+    return options
+
+
+def _unresolved(target: Target, host: str, user: str | None, port: int | None) -> Options:
+    """With no `ssh` here. An alias must not be taken for the name of some other machine."""
+    config = Path(target.ssh_config or _homes()[0] / ".ssh/config")
+    text = config.read_text(errors="replace") if config.is_file() else ""
+    if re.search(rf"(?im)^\s*host[\s=](?:[^#\n]*[ \t])?{re.escape(host)}(?!\S)", text):
+        raise UsageError(
+            f"`{host}` is an alias in {config}, which needs `ssh`, and that is not installed. {_NO_SSH_CURE}"
+        )
+    return {
+        "hostname": [host.lower()],
+        "user": [user or getpass.getuser()],
+        "port": [str(port or 22)],
+        "identityfile": _DEFAULT_KEYS,
+        "userknownhostsfile": [str(_homes()[0] / ".ssh/known_hosts")],
+        "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts"],
+    }
+
+
+def _hop(target: Target, host: str, options: Options) -> Hop:
+    value = {key: values[0] for key, values in options.items()}
+    hostname, port, alias, homes = value["hostname"], int(value["port"]), value.get("hostkeyalias"), _homes()
+    tokens = _tokens(host, value)
+
+    def paths(key: str) -> list[Path]:
+        """`ssh -G` leaves these as they were written."""
+        names = [os.path.expandvars(_expanded(each, tokens)) for each in options.get(key, ()) if each != "none"]
+        return [home / name[2:] if name.startswith("~/") else Path(name) for name in names for home in homes]
+
+    has_default_keys = set(_DEFAULT_KEYS) <= set(options.get("identityfile", ()))
+    named_keys = [
+        *map(Path, filter(None, [target.identity_file])),
+        *([] if has_default_keys else paths("identityfile")),
+    ]
+    default_keys = [
+        homes[0] / name[2:] for name in dict.fromkeys(_DEFAULT_KEYS + options["identityfile"])
+    ] * has_default_keys
+    agent = value.get("identityagent", "SSH_AUTH_SOCK")
+    return Hop(
         hostname=hostname,
         port=port,
-        user=user or options.get("user") or getpass.getuser(),
-        key_files=tuple(Path(name).expanduser() for name in named_keys or (f"~/.ssh/{key}" for key in _DEFAULT_KEYS)),
+        user=value["user"],
+        key_files=tuple(dict.fromkeys(named_keys or default_keys)),
         keys_are_named=bool(named_keys),
-        identities_only=options.get("identitiesonly", "no").lower() == "yes",
-        known_hosts=tuple(Path(name).expanduser() for name in known_hosts),
-        host_key_name=options.get("hostkeyalias") or (hostname if port == 22 else f"[{hostname}]:{port}"),
-        proxy_command=options.get("proxycommand"),
+        certificate_files=tuple(dict.fromkeys(paths("certificatefile"))),
+        identities_only=value.get("identitiesonly") == "yes",
+        uses_keys=value.get("pubkeyauthentication") not in ("false", "no"),
+        agent_socket=os.environ.get(agent.lstrip("$")) if re.fullmatch(r"\$\w+|SSH_AUTH_SOCK|none", agent) else agent,
+        known_hosts=(Path(target.known_hosts),) if target.known_hosts else _known_hosts(value, homes),
+        host_key_names=(alias or hostname,) if alias or port == 22 else (f"[{hostname}]:{port}", hostname),
+        proxy_command=_expanded(value.get("proxycommand", ""), tokens, for_shell=True) or None,
+        proxy_passes_socket=value.get("proxyusefdpass") == "yes",
         password_env=target.password_env,
         passphrase_env=target.passphrase_env,
     )
-    jumps: list[Hop] = []
-    if options.get("proxyjump", "none").lower() != "none":
-        for written in options["proxyjump"].split(","):
-            address = urlsplit("ssh://" + written.strip().removeprefix("ssh://"))
-            alias = re.sub(r"^.*@|:\d+$", "", address.netloc).strip("[]")  # `hostname` would lose its case
-            hops = _route(config, target, alias, address.username, address.port, depth + 1)
-            jumps += hops[-1:] if jumps else hops
-    return [*jumps, hop]
+
+
+def _tokens(host: str, value: dict[str, str]) -> dict[str, str]:
+    machine = socket.gethostname()
+    tokens = {"%": "%", "d": "~", "i": str(os.getuid()), "l": machine, "L": machine.partition(".")[0], "n": host}
+    tokens |= {"h": value["hostname"], "p": value["port"], "r": value["user"], "j": value.get("proxyjump", "")}
+    tokens |= {"k": value.get("hostkeyalias", host), "u": getpass.getuser()}
+    return tokens | {"C": hashlib.sha1("".join(tokens[each] for each in "lhprj").encode()).hexdigest()}
+
+
+def _expanded(text: str, tokens: dict[str, str], *, for_shell: bool = False) -> str:
+    def replacement(match: re.Match[str]) -> str:
+        if match[1] not in tokens:
+            raise UsageError(f"ssh_config has the unknown token {match[0]} in `{text}`. For a percent sign, write %%.")
+        if for_shell and not _SAFE_IN_A_SHELL.fullmatch(tokens[match[1]]):
+            raise UsageError(f"{tokens[match[1]]!r} cannot stand for {match[0]} in a ProxyCommand. Write it out there.")
+        return tokens[match[1]]
+
+    return re.sub("%(.)", replacement, text)
+
+
+def _known_hosts(value: dict[str, str], homes: list[Path]) -> tuple[Path, ...]:
+    """`ssh -G` joins the paths with spaces, which a path may hold too."""
+    parts = re.split(
+        r" (?=/|none\b)", f"{value.get('userknownhostsfile', 'none')} {value.get('globalknownhostsfile', 'none')}"
+    )
+    paths = [
+        Path(name) for part in parts for name in ([part] if part.startswith("/") else part.split()) if name != "none"
+    ]
+    twins = [homes[0] / path.relative_to(homes[-1]) for path in paths if path.is_relative_to(homes[-1] / ".ssh")]
+    return tuple(dict.fromkeys(twins + paths)) or (Path(os.devnull),)

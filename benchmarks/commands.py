@@ -14,19 +14,19 @@ from tests.support.servers import LOOPBACK, Sshd
 BIN = Path(sys.executable).parent
 
 
-def ssh_command(server):
+def ssh_command(server, port=None):
     return [
         "ssh",
         "-F/dev/null",
-        f"-p{server.port}",
+        f"-p{port or server.port}",
         f"-i{server.identity_file}",
         f"-oUserKnownHostsFile={server.known_hosts}",
     ]
 
 
-def rsync(server, sources, destination):
+def rsync(server, sources, destination, port=None):
     subprocess.run(
-        ["rsync", "-a", "-e", shlex.join(ssh_command(server)), *sources, f"{LOOPBACK}:{destination}"], check=True
+        ["rsync", "-a", "-e", shlex.join(ssh_command(server, port)), *sources, f"{LOOPBACK}:{destination}"], check=True
     )
 
 

@@ -10,7 +10,7 @@ from benchmarks.commands import rsync
 from benchmarks.rig import medians, peak_mb, seconds
 from recipes.networks import doubler
 from tests.support import models
-from tests.support.servers import Sshd
+from tests.support.servers import Relay, Sshd
 
 
 def many_small_files(rig):
@@ -21,7 +21,7 @@ def many_small_files(rig):
     for number in range(2000):
         Image.fromarray(random.integers(0, 256, (300, 330, 3), np.uint8)).save(images / f"{number}.jpg")
     ws.workload("net", models.colour_classifier(ws.root / "models/net.tflite").name, images=images, max_inputs=2000)
-    ws.target("board", **server.settings())
+    relay = Relay(server, bytes_a_second=50e6 / 8, round_trip_s=0.02)
 
     def fresh(folder, action):
         def timed():
@@ -31,17 +31,27 @@ def many_small_files(rig):
 
         return timed
 
-    def both(source):
+    def both(source, port, turns):
+        ws.target("board", **server.settings(port=port))
         there = rig.folder / "peer"
         ours = fresh(server.folder / "work", lambda: ws("deploy", "--images", source))
-        return medians(ours, fresh(there, lambda: rsync(server, [source], f"{there}/")), 5)
+        return medians(ours, fresh(there, lambda: rsync(server, [source], f"{there}/", port)), turns)
 
     try:
-        every, one = both(images), both(images / "0.jpg")
+        every, one, shaped = (
+            both(images, server.port, 5),
+            both(images / "0.jpg", server.port, 5),
+            both(images, relay.port, 3),
+        )
     finally:
+        relay.stop()
         server.stop()
     added = [total_s - fixed_s for total_s, fixed_s in zip(every, one, strict=True)]
-    for name, (ours_s, rsync_s) in (("the command", every), ("less that for one image", added)):
+    for name, (ours_s, rsync_s) in (
+        ("50 Mbit/s, 20 ms", shaped),
+        ("loopback", every),
+        ("less that for one image", added),
+    ):
         yield f"{name}: {ours_s:.2f} s", f"{rsync_s:.2f} s", f"{ours_s / rsync_s:.2f}"
 
 

@@ -46,7 +46,8 @@ class Trial(NamedTuple):
 
 
 @contextlib.contextmanager
-def under(condition):
+def under(rig, condition):
+    rig.ws.target("local", core=CORE)  # or the harness would move to an idle one
     with subprocess.Popen(
         ["taskset", "-c", str(CORE), sys.executable, "-c", _NEIGHBOUR * (condition == "neighbour")]
     ) as neighbour:
@@ -145,7 +146,7 @@ def error_rates(rig):
     yield "the baseline", f"{rig.summary('median_ms'):.1f} ms"
     for condition in rig.conditions:
         same, slower, recordings = [], [], []
-        with under(condition):
+        with under(rig, condition):
             for _ in range(rig.trials):
                 same.append(_gate(rig, _LAYERS, _LAYERS, _THRESHOLD))
                 slower.append(_gate(rig, _LAYERS, _LAYERS + 2, _THRESHOLD))
@@ -170,7 +171,7 @@ def resolution(rig):
     """Real gates on a change of 1%, at a threshold of half of it."""
     _probe_ms(rig)  # before any neighbour
     for condition in rig.conditions:
-        with under(condition):
+        with under(rig, condition):
             trials = [_gate(rig, 100, layers, 0.005) for _ in range(rig.trials) for layers in (100, 101)]
         verdicts = [trial.verdict for trial in trials]
         median = f"median {statistics.median(trial.seconds for trial in trials):.1f} s"

@@ -35,7 +35,7 @@ def every_kind(rig):
         for name, settings in kinds(baseline_ms * _WORTH).items():
             pipelines.changeable(ws, **settings)
             verdicts, seconds = [], []
-            with under(condition):
+            with under(rig, condition):
                 for _ in range(min(rig.trials, _TRIALS)):
                     start_s = time.perf_counter()
                     (cell,) = ws("gate", "--against", "main", "--json", expect=None).json["cells"]

@@ -1,13 +1,15 @@
 """Bare ARM systems under QEMU, and a stand-in for Termux. They show that the code works, never how fast."""
 
 import os
+import re
+import shutil
 import zipfile
 
 import numpy as np
 import pytest
 
 from harness.wheels import WheelSet
-from tests.support import arm, yolo
+from tests.support import arm, models, yolo
 from tests.support.pythons import python_3_9
 from tests.support.sandbox import HOME, PREFIX, inside, write_script
 from tests.support.servers import Sshd
@@ -116,6 +118,8 @@ def termux(colours, sandbox, downloads, tmp_path, monkeypatch):
     device = {"architecture": "aarch64", "glibc": "2.36", "python": "3.11"}
     for wheel in WheelSet(("tflite-runtime==2.14.0", "numpy<2", "pillow", "psutil"), device).download():
         zipfile.ZipFile(wheel).extractall(root / "usr/lib/python3/dist-packages")
+    version = root / "usr/lib/python3/dist-packages/tflite_runtime/__init__.py"
+    version.write_text("__version__ = '2.20.0'")
     (root / "usr/lib/python3.11/sitecustomize.py").unlink()
     (root / "usr/lib/python3.11/sitecustomize.py").write_text(
         "import os, sys, sysconfig\n"
@@ -127,18 +131,20 @@ def termux(colours, sandbox, downloads, tmp_path, monkeypatch):
     server = sandbox(mounts=[tmp_path / "phone"], SetEnv=f"PATH={PREFIX}/bin")
     tools, record = inside(server.root, f"{PREFIX}/bin"), f'echo "${{0##*/}} $*" >> {HOME}/calls'
     (tools / "sh").symlink_to(DASH)
-    write_script(tools / "pkg", f"{record}; /usr/bin/ln -s {python} {PREFIX}/bin/python3", DASH)
+    write_script(tools / "pkg", f"{record}; /usr/bin/ln -sf {python} {PREFIX}/bin/python3", DASH)
     properties = {"product.manufacturer": "Maker", "product.model": "P1", "soc.model": "S9", "serialno": "SECRET77"}
     write_script(tools / "getprop", "\n".join(f"echo '[ro.{key}]: [{text}]'" for key, text in properties.items()), DASH)
     for name in ("termux-wake-lock", "termux-wake-unlock"):
         write_script(tools / name, record, DASH)
     colours.target("phone", **server.user_settings(python=None))
+    server.runtime_version = version
     return server
 
 
 def test_a_termux_like_phone_deploys_and_runs(colours, termux):
+    upgrade = "pkg upgrade -y -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"
     command = "pkg install -y python python-tflite-runtime python-numpy python-pillow python-psutil"
-    assert command in colours("deploy", expect=3).err
+    assert f"{upgrade} && {command}" in colours("deploy", expect=3).err
     assert not (termux.home / "calls").exists()
     assert "withheld by Android" in colours("run", "--yes", "--runs", 4, "--processes", 2).err
 
@@ -153,4 +159,53 @@ def test_a_termux_like_phone_deploys_and_runs(colours, termux):
     colours.workload("killed", "colours.tflite", pipeline="killed.py")
     assert "phantom process killer" in colours("run", "--model", "killed", expect=3).err
     calls = [line.strip() for line in (termux.home / "calls").read_text().splitlines()]
-    assert calls[:4] == [command, "termux-wake-lock", "termux-wake-unlock", "termux-wake-lock"]
+    assert calls[:5] == [upgrade, command, "termux-wake-lock", "termux-wake-unlock", "termux-wake-lock"]
+
+
+def test_a_termux_with_a_slow_runtime_is_upgraded_and_told_what_it_can_do(colours, termux):
+    colours("deploy", "--yes")
+    termux.runtime_version.write_text("__version__ = '2.19.0'  # it has no XNNPACK for int8")
+    assert "pkg upgrade" in colours("deploy", expect=3).err
+    model = models.echo(colours.root / "echo.tflite", [1, 4], "int8", (0.1, 0))
+    said = colours("run", model, "--yes", "--runs", 1).text
+    assert "run `pkg upgrade` there" in said and "ai-edge-litert" not in said
+    assert (termux.home / "calls").read_text().count("pkg upgrade") == 2
+
+
+@pytest.mark.parametrize(
+    ("release", "architecture", "runtime"),
+    [
+        ("trixie", "arm64", "ai-edge-litert 2.[1-4]"),
+        ("bullseye", "arm64", "ai-edge-litert 2.1.0"),
+        ("bullseye", "armhf", "tflite-runtime 2.13.0"),
+    ],
+)
+def test_other_releases_get_their_runtime_and_agree_with_x86(
+    colours, sshd, downloads, tmp_path, release, architecture, runtime
+):
+    base = arm.debian_root(downloads, architecture, APT_PACKAGES * (architecture == "armhf"), release)
+    root = arm.board_root(tmp_path / "root", base, {"proc/cpuinfo": arm.cpuinfo([A72] * 4, architecture)})
+    python = arm.emulated_python(tmp_path / "python", root, architecture)
+    colours.target("pi", **sshd.settings(python=python))
+    colours("run", "--runs", 2, "--processes", 1)
+    assert re.match(runtime, colours.rows("summary.csv")[0]["runtime"])
+    assert_same_answers_as_here(colours)
+    if release == "trixie":
+        colours.target("pi", **sshd.settings(python=python, runtime="tflite-runtime==2.14.0"))
+        said = colours("deploy", "--target", "pi", expect=3).err
+        assert "published for Python up to 3.11" in said and "network" not in said
+
+
+def test_an_old_libstdcxx_beside_a_new_glibc_gets_the_runtime_that_loads(tiny, sshd, downloads, tmp_path):
+    root = arm.board_root(tmp_path / "root", arm.debian_root(downloads, "arm64"), {})
+    library = "usr/lib/aarch64-linux-gnu/libstdc++.so.6"
+    shutil.copyfile(arm.debian_root(downloads, "arm64", (), "bullseye") / library, root / library)
+    tiny.target("pi", **sshd.settings(python=arm.emulated_python(tmp_path / "python", root, "arm64")))
+    assert tiny("deploy", "--json").json["pi"]["runtime"]["version"] == "2.1.0"
+    (root / library).resolve().unlink()
+    assert "install -y --no-install-recommends libstdc++6" in tiny("deploy", expect=3).err
+
+
+def test_a_version_that_was_never_published_is_not_blamed_on_the_network(tiny):
+    tiny.target("local", runtime="ai-edge-litert==2.0.99")
+    assert "No such wheel is published" in tiny("deploy", expect=3).err

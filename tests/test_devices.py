@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from harness.agent.frames import AgentError
 from harness.agent.server import cpus
+from harness.agent.server.probe_record import ProbeRecord
 from harness.agent.server.sensors import Sensors
 from harness.agent.server.watch import Watch
 from harness.boards.runtime_choice import choose_runtime, is_as_good
@@ -127,6 +128,7 @@ class Replay:
             "clock_mhz": None,
             "clock_limit_mhz": 2000,
             "throttle_flags": 0,
+            "undervoltage": None,
             "asleep_s": 0,
         } | next(self._values)
 
@@ -145,11 +147,51 @@ class Replay:
         ({"asleep_s": 4}, 0, 1, "suspended"),
     ],
 )
-def test_what_spoils_a_block(reading, lost_s, probe_s, reason):
-    watch, worker = Watch(Replay({}, {}, reading), use_probe=True), Replay(1, 1, 1, probe_s)
+def test_what_spoils_a_block(tmp_path, reading, lost_s, probe_s, reason):
+    watch = Watch(Replay({}, {}, reading), 2000, ProbeRecord(str(tmp_path), "core"))
+    assert spoiled(watch, Replay(1, 1, 1, probe_s), lost_s) == reason
+
+
+def spoiled(watch, worker, lost_s=0):
     watch.begin(worker)
     state = {"usage": {"wall_ns": 0.5e9, "cpu_ns": (0.5 - lost_s) * 1e9}, "lost_ns": lost_s * 1e9, "pinned": True}
-    assert watch.assess(worker, state)["spoiled"] == reason
+    return watch.assess(worker, state)["spoiled"]
+
+
+def test_a_board_that_starts_hot_is_judged_by_its_best_probe_ever(tmp_path):
+    def command(*probes_s, identity="core"):
+        return spoiled(Watch(Replay({}, {}, {}), 2000, ProbeRecord(str(tmp_path), identity)), Replay(*probes_s))
+
+    assert [command(1, 1, 1, 1), command(1.4, 1.4), command(0.5, 1, 1, 1), command(1.1, 1.1)] == [
+        "",
+        "throttled",
+        "",
+        "",
+    ]
+    assert command(1.4, 1.4, 1.4, 1.4, identity="a slower core") == ""
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({}, "throttled"),
+        ({"cpu0/cpufreq/scaling_max_freq": 2700000}, ""),
+        ({"cpu0/cpufreq/scaling_available_frequencies": "300000 1400000 "}, ""),  # the rest is a boost
+        ({"intel_pstate/no_turbo": 1}, ""),
+    ],
+)
+def test_a_board_that_starts_capped_is_judged_by_its_top_clock(tmp_path, files, reason):
+    files = {"cpu0/cpufreq/cpuinfo_max_freq": 2800000, "cpu0/cpufreq/scaling_max_freq": 1400000} | files
+    sensors = Sensors(0, make_files(tmp_path, {f"sys/devices/system/cpu/{name}": files[name] for name in files}))
+    assert spoiled(Watch(sensors, sensors.top_clock_mhz(), None), None) == reason
+    assert spoiled(Watch(sensors, 1400, None), None) == ""
+
+
+def test_the_voltage_sensor_does_not_stand_for_the_throttle_flags(tmp_path):
+    for alarm, reason in ((0, ""), (1, "undervoltage")):
+        files = {"sys/class/hwmon/hwmon1/name": "rpi_volt", "sys/class/hwmon/hwmon1/in0_lcrit_alarm": alarm}
+        sensors = Sensors(0, make_files(tmp_path, files))
+        assert (sensors.read()["throttle_flags"], spoiled(Watch(sensors, None, None), None)) == (None, reason)
 
 
 RELEASES = {"bullseye": ("3.9.2", "2.31"), "bookworm": ("3.11.2", "2.36"), "trixie": ("3.13.5", "2.41")}

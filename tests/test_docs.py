@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness.workspace.target import TARGET_KEYS
 from harness.workspace.workload import WORKLOAD_KEYS, DetectSettings, InputSettings
@@ -98,11 +99,21 @@ def test_the_github_examples_gate_step(ws, sshd):
     ws.target("pi4", **sshd.settings(identity_file=None))
     ws.workload("net", equal_layers(ws.root / "models/net.tflite", 4).name)
     ws.commit()
+    ws.git("checkout", "-b", "change")
+    ws.write("README", "No model changes here.")
+    ws.commit()
+    ws.git("checkout", "main")
     equal_layers(ws.root / "models/net.tflite", 1)
-    step = re.search(r"run: \|\n(.*?)\n +- uses", blocks("docs/ci.md", "yaml")[0], re.DOTALL)[1]
-    assert "Faster" in run_in(
-        ws, "bash", "-ec", step, SSH_KEY=sshd.identity_file.read_text(), BASE="main", TARGET="pi4"
+    ws.commit()
+    ws.git("merge", "--no-ff", "change")
+    (step,) = (
+        each
+        for each in yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["jobs"]["gate"]["steps"]
+        if each.get("name") == "Gate"
     )
+    script = step["run"].replace("--yes", "--yes --threshold 50%")
+    printed = run_in(ws, "bash", "-ec", script, SSH_KEY=sshd.identity_file.read_text(), TARGET="pi4")
+    assert "Both sides are the same files" in printed, "what main changed meanwhile is not the pull request's"
 
 
 @pytest.mark.quick

@@ -1,6 +1,7 @@
 """Faults with real processes and sockets. Nothing measured is lost, and the exit code is right."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -292,6 +293,12 @@ def test_a_cell_that_stays_spoiled_says_so_and_has_no_figure(slow, firmware):
     assert "power supply" in slow("doctor", expect=3).err
 
 
+def test_doctor_names_the_group_that_the_firmware_needs(tiny, tmp_path):
+    script = write_script(tmp_path / "bin/vcgencmd", "echo Can\\'t open device file: /dev/vcio; exit 255")
+    said = tiny("doctor", env={"PATH": f"{script.parent}:{tiny.env['PATH']}"}).text
+    assert re.search("throttle flags +unknown", said) and "usermod -aG video" in said
+
+
 def test_a_sustained_run_counts_the_hot_half_though_it_is_throttled(slow, firmware):
     firmware.write_text("0x4")
     slow("run", "--sustained", "2s")
@@ -318,7 +325,10 @@ def test_a_neighbour_on_the_core_spoils_a_run_but_not_a_gate(ws):
     with subprocess.Popen(["taskset", "-c", str(core), sys.executable, "-c", "while True: pass"]) as neighbour:
         try:
             assert "Other programs" in ws("run", "40.tflite", expect=3).err
-            assert ws.rows("summary.csv")[0]["status"] == "busy"
+            (cell,) = ws.rows("summary.csv")
+            assert (cell["status"], cell["mean_ms"]) == ("busy", "") and cell["provisional_ms"] and cell["peak_rss_mb"]
+            assert ws.rows("latency.csv")[0]["fp32"].endswith(" provisional [busy]")
+            assert float(ws.rows("memory.csv")[0]["fp32"]) > 0
             ws("gate", "40.tflite", "--against", "20.tflite", expect=1)
             assert {row["spoiled"] for row in ws.rows("pairs.csv")} == {""}
         finally:

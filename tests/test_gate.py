@@ -43,7 +43,11 @@ def test_a_change_in_a_git_repository_is_gated_over_ssh_with_every_exit_code(rep
         summary.read_text().startswith("earlier step\n### Regression")
         and "| net | board | fp32 |" in summary.read_text()
     )
-    assert ElementTree.parse(ws.latest / "junit.xml").find("testsuite/testcase/failure") is not None
+    assert (
+        ElementTree.parse(ws.latest / "junit.xml")
+        .find("testsuite/testcase/failure")
+        .text.startswith("regression\nend-to-end +")
+    )
     assert json.loads((ws.latest / "gate.json").read_text())["verdict"] == "regression"
     pairs = ws.rows("pairs.csv")
     assert [row["input"] for row in pairs[::2]] == [row["input"] for row in pairs[1::2]]

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from recipes.graph import GraphBuilder
-from tests.support import models
+from tests.support import models, yolo
 
 FLOOR = ("--min-agreement", "95%", "--threshold", "900%")
 
@@ -69,3 +69,38 @@ def test_a_float_image_whose_white_is_unknown_is_refused(colours, values):
     Image.fromarray(np.array([values], np.float32)).save(colours.root / "models/images/deep.tif")
     for command in ("run", "predict"):
         assert "deep.tif: its values run from" in colours(command, expect=2).err
+
+
+def test_a_blind_detector_does_not_agree_on_footage_that_is_mostly_empty(ws):
+    images = yolo.data_set(ws.root / "data").parent / "images"
+    for number in range(20):
+        models.plain_image(images / f"{number}.png", (90, 90, 90))
+    good, blind = yolo.export(ws.root / "good.tflite"), yolo.export(ws.root / "blind.tflite", bias=-40)
+    ws("evaluate", good, blind, "--images", images, "--reference", good)
+    assert ws.rows("accuracy.csv")[1]["agreement"] == "0"
+    ws("evaluate", blind, "--images", images, "--precisions", "int8")
+    assert ws.rows("accuracy.csv")[1]["agreement"] == ""
+
+
+def test_a_pose_export_that_lost_its_scores_does_not_agree(ws):
+    images = yolo.data_set(ws.root / "data").parent / "images/val/wide.png"
+    files = [
+        yolo.export(ws.root / f"{name}.tflite", "pose", bias=bias) for name, bias in (("good", -12), ("blind", -40))
+    ]
+    ws("evaluate", *files, "--images", images, "--reference", "good")
+    assert ws.rows("accuracy.csv")[1]["agreement"] == "0"
+
+
+def test_a_class_of_no_score_is_not_in_the_top_five(ws):
+    np.save(ws.root / "a.npy", np.eye(12, dtype="float32")[:1])
+    ws.write("labels.txt", "a.npy 3\n")
+    graph = GraphBuilder()
+    graph.save(ws.root / "m.tflite", [graph.apply("ABS", [graph.input([1, 12])], [1, 12])])
+    ws("evaluate", "m.tflite", "--labels", "labels.txt")
+    assert ws.rows("accuracy.csv")[0]["top5"] == "0"
+
+
+def test_arrays_that_a_quantized_input_clips_are_pointed_out(ws):
+    np.save(ws.root / "a.npy", np.full((1, 4), 200.0))
+    model = models.echo(ws.root / "m.tflite", [1, 4], "int8", (1 / 128, 0))
+    assert "many values are clipped" in ws("predict", model, "--inputs", "a.npy").err

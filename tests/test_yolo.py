@@ -132,9 +132,11 @@ def test_classes_are_matched_by_name_and_a_mismatch_is_refused(ws, data):
     assert [ws.rows("accuracy.csv")[0][name] for name in ("map_50_95", "class_precision")] == ["1", "1"]
     data.write_text("val: images/val\nnames: [red, lime, blue]")
     assert "no class called lime" in ws("evaluate", model, "--labels", data).err
-    for names in ("[blue, lime, red]", "[a, b, c, d]"):
+    for names in ("[blue, lime, red]", "[a, b, c, d]", "[thing]"):
+        for file in data.parent.glob("labels/val/*") if names == "[thing]" else ():
+            file.write_text("0 0.5 0.5 0.1 0.1")
         data.write_text(f"val: images/val\nnames: {names}")
-        assert "do not match" in ws("evaluate", model, "--labels", data, expect=2).err
+        assert "do not match" in ws("evaluate", model, "--labels", data.parent, expect=2).err
 
 
 def boxes_by_name(path):

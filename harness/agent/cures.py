@@ -23,6 +23,7 @@ _CURES = {
     "GLIBC": 'That build needs a newer system. Remove `runtime`, or set runtime = "ai-edge-litert==2.1.0".',
     "cannot locate symbol": "Termux's packages do not fit each other. Run `pkg upgrade` there.",
     "libGL.so": "That build of OpenCV needs a desktop. Name opencv-python-headless under `requirements`.",
+    "FileNotFoundError": "A file that the pipeline reads must be listed under [files], and found as self.files[name].",
     "No module named": "Name its package under `requirements`, or put its file beside the pipeline's.",
     "[detect] takes them for": "Correct `boxes`, `scores` or `outputs` there, or set another `pipeline`.",
     "MemoryError": "The target ran out of memory. Use a smaller model or smaller images.",

@@ -78,6 +78,7 @@ class Job(TypedDict):
     files: dict[str, str]
     settings: dict[str, Any]
     class_outputs: list[int]  # the positions of the outputs that are known to be class scores
+    box_scores: list[int] | None  # of a YOLO that is run as `tensor`: the output, its axis, and from where to where
     requirements: list[str]
     is_stateless: bool  # no answer depends on the inputs before it
     keeps_weak_boxes: bool  # answers also hold the boxes that mAP is computed on

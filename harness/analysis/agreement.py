@@ -21,6 +21,8 @@ class Agreement(NamedTuple):
 def agreement(answers: Iterable[Answer], references: Iterable[Answer]) -> Agreement:
     agreed, count, squared_error, squared_reference = 0.0, 0, 0.0, 0.0
     for answer, reference in zip(answers, references, strict=True):
+        if answer.get("boxes") == reference.get("boxes") == [] and "class" not in reference:
+            continue  # or a detector that finds nothing would agree on footage that is mostly empty
         if (share := _agreed_share(answer, reference)) is None:
             return Agreement(Estimate(None, None, None), None)
         agreed, count = agreed + share, count + 1
@@ -36,6 +38,8 @@ def _agreed_share(answer: Answer, reference: Answer) -> float | None:
     if "class" in reference and not ("outputs" in reference and "outputs" in answer):
         return float(answer.get("class") == reference["class"])
     if has_boxes(reference):
+        if not (reference["boxes"] or has_boxes(answer)):
+            return 0.0
         return _agreed_boxes(answer["boxes"] if has_boxes(answer) else [], reference["boxes"])
     if "outputs" in reference:
         shares = [_agreed_output(output, expected) for output, expected in _paired_outputs(answer, reference)]
@@ -52,7 +56,7 @@ def _agreed_boxes(boxes: list[Answer], expected: list[Answer]) -> float:
     )
     found = [[*box["box"], box["score"], numbers[box["class"]]] for box in boxes]
     hits, false_alarms, true_boxes = Matches([(found, truth)], [_SAME_BOX_IOU]).counts()
-    return 2 * hits / (hits + false_alarms + true_boxes) if boxes or expected else 1.0
+    return 2 * hits / (hits + false_alarms + true_boxes)
 
 
 def _paired_outputs(answer: Answer, reference: Answer) -> list[tuple[Answer, Answer]]:

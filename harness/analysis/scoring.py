@@ -77,7 +77,7 @@ def _scored_classes(labels: Labels, answers: Iterable[Answer]) -> tuple[Row, Tab
         said = answer.get("class")
         if len(meant := [said] if isinstance(said, int) else find(said) if isinstance(said, str) else []) != 1:
             raise MeasureError(
-                f"The class for {answer.get('input')} is {said!r}. To be scored, a model must give one score a class, "
+                f"The answer is no class: {str(answer)[:200]}. To be scored, a model must give one score a class, "
                 f"and a pipeline's `run` a class's index or its name ({', '.join(labels.classes[:10])})."
             )
         predicted.append(int(meant[0]))

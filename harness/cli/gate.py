@@ -12,7 +12,7 @@ from harness.cli.output import ExitCode
 @click.option("--against", required=True, metavar="BASE", help="A git ref, another workspace, or a .tflite file.")
 @options.thresholds
 @click.option("--time-budget", metavar="60s", help="How long a cell may take to reach a verdict.")
-@click.option("--min-accuracy", metavar="80%", help="A floor on accuracy; needs labels.")
+@click.option("--min-accuracy", metavar="80%", help="A floor on accuracy, or a detector's mAP 75; needs labels.")
 @click.option("--min-agreement", metavar="95%", help="A floor on agreement with the reference.")
 @options.allowances
 @options.measuring

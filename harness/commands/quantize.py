@@ -12,6 +12,7 @@ from harness.plan.local_run import run_locally
 from harness.plan.prepare import prepare_variants
 from harness.plan.quantized import calibration_inputs
 from harness.plan.variants import Variant
+from harness.workspace.bare_files import QUANTIZED_FOLDER
 from harness.workspace.folder import Workspace
 from harness.workspace.reading import read_flag
 from harness.workspace.selection import read_selection, select_workloads
@@ -48,7 +49,7 @@ def quantize(
         )
         for variant in derived:
             share = agreement(run_locally(variant.with_inputs(inputs)), expected).share.value if expected else None
-            files = _write(variant, Path(out or "quantized"), read_flag(force, "force"))
+            files = _write(variant, Path(out or QUANTIZED_FOLDER), read_flag(force, "force"))
             ratio = variant.size_bytes / fp32.size_bytes
             products.append(Product(workload.name, variant.precision, files, variant.size_bytes, ratio, share))
     if not products:

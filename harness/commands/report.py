@@ -54,6 +54,11 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
     archive = Archive(workspace.results_dir, runs)
     choices = list(map(choice_table, archive.scored_alike(runs)))
     report = Report(main, [*map(verdict_table, gates), *accuracy, *choices], [], [])
+    if not choices and main.has_timings and archive.has_scores_of_others(main):
+        report.notes.append(
+            "There is no table of which to ship: the evaluations are of other files, settings or pipelines than "
+            "this run. Give `run` and `evaluate` the same files and options, and real inputs such as --images."
+        )
     contents = {
         form: "\n".join(map(render, [*timing_tables(main), *report.other_tables]))
         for form, render in (("markdown", markdown_table), ("latex", latex_table))

@@ -32,7 +32,8 @@ def find_files(location: Path, suffixes: Sequence[str], named_by: str) -> Found:
         return Found({location.name: location}, [])
     if not location.is_dir():
         raise UsageError(
-            f"{location} (the inputs for {named_by}) is neither a folder nor a file that can be used. Check the path."
+            f"{location} (the inputs for {named_by}) is neither a folder nor a file that can be used. "
+            + ("Name the folder that holds the inputs." if location.exists() else "Check the path.")
         )
     paths: dict[str, Path] = {}
     strays: Counter[str] = Counter()

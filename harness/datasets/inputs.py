@@ -20,6 +20,8 @@ from harness.workspace.workload import Workload
 
 BOX_FILE_SUFFIXES = (".json", ".yaml", ".yml")
 
+_CLIPPED_SHARE_LIMIT = 0.2
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -73,6 +75,8 @@ def labelled_inputs(workload: Workload, classes: tuple[str, ...] | None, limit: 
     """At most `limit` of the inputs that the workload's `labels` names, with their classes or boxes."""
     source = workload.labels
     assert source
+    if (source / "data.yaml").is_file():
+        source /= "data.yaml"
     if (form := source.suffix.lower()) in BOX_FILE_SUFFIXES:
         boxes = read_coco(source, workload.images) if form == ".json" else read_yolo_data(source)
         boxes = replace(boxes, images=tuple(input_files.spread(boxes.images, limit)))
@@ -103,11 +107,13 @@ def _labelled_suffixes(workload: Workload, source: Path) -> tuple[Sequence[str] 
     return IMAGE_SUFFIXES if has_images and not workload.inputs else ARRAY_SUFFIXES, []
 
 
-def check_arrays(inputs: Inputs, tensors: list[InputSpec], model_name: str) -> None:
+def check_arrays(inputs: Inputs, tensors: list[InputSpec], model_name: str) -> list[str]:
+    """Gives notes on values that the model cannot take as they are."""
     import numpy as np
 
     from harness.agent.pipelines.tensor import read_arrays
 
+    notes: dict[str, str] = {}
     for file in inputs.files:
         try:
             arrays = read_arrays(str(file.path), [tensor["name"] for tensor in tensors])
@@ -130,3 +136,19 @@ def check_arrays(inputs: Inputs, tensors: list[InputSpec], model_name: str) -> N
             is_plain_integer = dtype.kind in "iu" and not tensor["scale"]
             if is_plain_integer and not np.array_equal(array, np.nan_to_num(array).astype(dtype)):
                 raise UsageError(f"{where}, whose values do not fit {dtype}. Convert it.")
+            if tensor["scale"] and array.dtype == dtype:
+                notes.setdefault(
+                    "raw", f"{where}, which is its own type, so the values are taken as quantized already."
+                )
+            elif tensor["scale"]:
+                low, high = (
+                    (level - tensor["zero_point"]) * tensor["scale"]
+                    for level in (np.iinfo(dtype).min - 1, np.iinfo(dtype).max + 1)
+                )
+                if np.mean((array < low) | (array > high)) > _CLIPPED_SHARE_LIMIT:
+                    notes.setdefault(
+                        "clipped",
+                        f"{where}, which spans {low:.3g} to {high:.3g}, so many values are clipped. "
+                        "Scale them as the model was trained.",
+                    )
+    return list(notes.values())

@@ -72,7 +72,10 @@ def read_labels(
 def _folder_rows(folder: Path, suffixes: Sequence[str]) -> list[Row]:
     names = list(find_files(folder, suffixes, "`labels`").paths)
     if loose := [name for name in names if "/" not in name]:
-        raise UsageError(f"{folder / loose[0]} is in no class's folder. Move it into one, or name a label file.")
+        raise UsageError(
+            f"{folder / loose[0]} is in no class's folder. Move it into one, or name a label file. "
+            "Segmentation masks cannot be scored."
+        )
     return [Row(number, name, name.partition("/")[0]) for number, name in enumerate(names, 1)]
 
 

@@ -81,7 +81,7 @@ class Tensor(PipelineKind):
             raise UsageError(f'{workload.shown_as}: {workload.pipeline} takes images. For arrays, use "tensor".')
         for model in models.values():
             if inputs.kind == "arrays":
-                check_arrays(inputs, model.spec["inputs"], model.graph.shown_as)
+                model.notes += check_arrays(inputs, model.spec["inputs"], model.graph.shown_as)
             elif inputs.kind == "image" and not model.takes_image:
                 shapes = " and ".join(f"{each['dtype']} {each['shape']}" for each in model.spec["inputs"])
                 cure = 'Set pipeline = "tensor", or `layout` under [input].'

@@ -26,8 +26,9 @@ def categories_of(variant: Variant) -> Categories:
     named = {each: found[0] for each, name in boxes.names.items() if len(found := find(name)) == 1}
     if named and used <= named.keys() and len(set(named.values())) == len(named):
         return Categories({index: each for each, index in named.items()}.get)
-    if len(ids) == 1:
-        return Categories(lambda index: ids[0])
+    if len(ids) == 1 and (len(classes) < 2 or not boxes.names_every_class):
+        merged = f"the labels have one category, so the boxes of all {len(classes)} classes count as that."
+        return Categories(lambda index: ids[0], merged if len(classes) > 1 else None)
     unknown = ", ".join([boxes.names[each] for each in ids if each in used - named.keys() and each in boxes.names][:5])
     count, has_gaps = len(classes) or variant.class_count, ids[0] not in (0, 1) or ids[-1] - ids[0] >= len(ids)
     is_shuffled = any(ids[index : index + 1] != (each,) for each, index in named.items())

@@ -54,7 +54,8 @@ def _check(variant: Variant) -> None:
     if (labels and "labels" not in scored_on) or (variant.inputs.boxes and "boxes" not in scored_on):
         raise UsageError(
             f"{workload.labels} does not fit the {variant.pipeline} pipeline of {workload.name}. "
-            "Classifiers take class labels, and detectors a COCO .json file or a data.yaml."
+            "Classifiers take class labels, and `detect` a COCO .json file or a data.yaml. "
+            "Pose, segmentation and other models are scored by agreement: give --images instead."
         )
     if variant.inputs.boxes:
         categories_of(variant)

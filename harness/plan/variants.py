@@ -48,6 +48,7 @@ class Variant:
             files={name: file.key for name, file in self.pipeline_files.items()},
             settings=self.pipeline_settings,
             class_outputs=self._class_outputs(),
+            box_scores=_box_scores(next(iter(self.models.values()))) if self.pipeline == "tensor" else None,
             requirements=list(self.workload.requirements),
             is_stateless=self.workload.stateless or not self.workload.code,
             keeps_weak_boxes=self.inputs.boxes is not None,
@@ -185,6 +186,17 @@ def build_variant(workload: Workload, precision: str, models: dict[str, Model], 
     if pipeline == "tensor" and not workload.pipeline:
         notes += _untimed_post_processing(model, inputs)
     return replace(variant, notes=(*notes, *classes.notes))
+
+
+def _box_scores(model: Model) -> list[int] | None:
+    """They are a few of a pose model's rows, and agreement would hardly notice their loss among the rest."""
+    heads = [(at, each["shape"]) for at, each in enumerate(model.spec["outputs"]) if len(each["shape"]) == 3]
+    if not (model.yolo and model.yolo.task in ("detect", "pose", "segment", "obb") and heads):
+        return None
+    position, (_, rows, columns) = heads[0]
+    has_boxes_last = rows < columns and not model.yolo.is_suppressed
+    found = [position, 1, 4, 4 + max(len(model.yolo.names), 1)] if has_boxes_last else [position, 2, 4, 5]
+    return found if heads[0][1][found[1]] >= found[3] else None
 
 
 def _is_detector(model: Model) -> bool:

@@ -93,6 +93,11 @@ class Archive:
                         wanted.setdefault(model, labels)
         return [self._with_timings(list(groups[labels].values()), runs) for labels in dict.fromkeys(wanted.values())]
 
+    def has_scores_of_others(self, shown: Run) -> bool:
+        """Whether cells of the same names were ever scored on labels."""
+        keys = {cell.key for cell in shown.record.cells}
+        return any(cell.labels_sha256 and cell.key in keys for run in self.runs for cell in run.record.cells)
+
     def _with_timings(self, group: list[tuple[Run, CellRecord, dict[str, str]]], runs: list[Run]) -> list[Scored]:
         """Latencies stand side by side only from the same inputs and runtime: those that most of the models share."""
         scored = {_model(run, cell): (run, cell, row) for run, cell, row in reversed(group)}

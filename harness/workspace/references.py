@@ -36,6 +36,7 @@ def reference_of(workload: Workload, workloads: list[Workload]) -> Name:
     if len(found) != 1:
         choices = dict.fromkeys([*workload.selected, *(each.name for each in workloads)])
         cure = "Several others have it: name one's file." if found else suggest(name, choices)
+        cure = "Name it among the files to evaluate too." if not found and name.endswith(".tflite") else cure
         raise UsageError(f"The reference `{name}` is no precision or file of {workload.name}. {cure}")
     return found[0]
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -97,7 +97,8 @@ def _check_is_local(path: Path, shown_as: str, data: dict[str, Any]) -> None:
 def target_from_url(url: str) -> Target:
     try:
         parts = urlsplit(url)
-        host, port = host_as_written(parts), parts.port
+        # `hostname` would lose its letter case, which an alias in ssh_config keeps.
+        host, port = re.sub(r"^.*@|:\d*$", "", parts.netloc).strip("[]"), parts.port
     except ValueError:
         host = None
     if not host:
@@ -105,8 +106,3 @@ def target_from_url(url: str) -> Target:
     if parts.password is not None:
         raise UsageError(f"--target: the address holds a password. {_SECRET_CURE}")
     return Target(parts.netloc, host=host, user=unquote(parts.username or "") or None, port=port)
-
-
-def host_as_written(address: SplitResult) -> str:
-    """`hostname` would lose its letter case, which an alias in ssh_config keeps."""
-    return re.sub(r"^.*@|:\d*$", "", address.netloc).strip("[]")

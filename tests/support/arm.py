@@ -25,9 +25,17 @@ def cpuinfo(parts, architecture="arm64"):
     )
 
 
-def debian_root(cache_dir, architecture, packages=(), apt_options=()):
+def _mirror():
+    """The one that this machine uses, if it runs Debian."""
+    known = subprocess.run(
+        ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"], capture_output=True, text=True
+    )
+    return next((uri for uri in known.stdout.split() if uri.endswith("/debian/")), "http://deb.debian.org/debian/")
+
+
+def debian_root(cache_dir, architecture, packages=(), release="bookworm"):
     """Downloaded with apt state of its own, so that the machine's is untouched."""
-    root = cache_dir / "-".join([architecture, *packages])
+    root = cache_dir / "-".join([release, architecture, *packages])
     if root.exists():
         return root
     cache_dir.mkdir(parents=True, exist_ok=True)
@@ -36,16 +44,21 @@ def debian_root(cache_dir, architecture, packages=(), apt_options=()):
         for folder in ("lists/partial", "cache/archives/partial"):
             (state / folder).mkdir(parents=True)
         (state / "status").touch()
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (state / "sources.list").write_text(f"deb [signed-by={keyring}] {_mirror()} {release} main\n")
         apt = [
             *("apt-get", "-qq", "-y", f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"),
             *(f"-oDir::State::Lists={state}/lists", f"-oDir::State::status={state}/status"),
-            *(f"-oDir::Cache={state}/cache", "-oDebug::NoLocking=1", "-oAPT::Sandbox::User=root", *apt_options),
+            *(f"-oDir::Cache={state}/cache", "-oDebug::NoLocking=1", "-oAPT::Sandbox::User=root"),
+            *(f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=/nonexistent"),
         ]
-        subprocess.run([*apt, "update"], check=False)  # other vendors' sources may lack this architecture
+        subprocess.run([*apt, "update"], check=True)
         wanted = ["python3", "libstdc++6", *packages]
         subprocess.run([*apt, "--download-only", "--no-install-recommends", "install", *wanted], check=True)
         for archive in (state / "cache/archives").glob("*.deb"):
             subprocess.run(["dpkg", "-x", archive, state / "root"], check=True)
+        if not (state / "root/lib").exists():  # trixie's packages rely on the link to /usr/lib
+            (state / "root/lib").symlink_to("usr/lib")
         (state / "root").rename(root)
     return root
 

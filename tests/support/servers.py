@@ -2,18 +2,23 @@
 
 import contextlib
 import getpass
+import math
 import os
+import queue
 import shutil
 import socket
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 
 from tests.support.workspace import wait_for
 
 LOOPBACK = "127.0.0.1"
+
+_BUFFERED_S = 0.02  # so that a late wake-up of the relay leaves no gap on the link
 
 
 def free_port():
@@ -125,9 +130,10 @@ class Dropbear(Sshd):
 
 
 class Relay:
-    """Carries connections to `server`. It can drop them, or swallow their bytes as a dead Wi-Fi link does."""
+    """Carries connections to `server`. It can slow them, drop them, or swallow their bytes as dead Wi-Fi does."""
 
-    def __init__(self, server):
+    def __init__(self, server, bytes_a_second=math.inf, round_trip_s=0):
+        self._bytes_a_second, self._delay_s = bytes_a_second, round_trip_s / 2
         self._upstream_port = server.port
         self._listener = socket.create_server((LOOPBACK, 0))
         self.port = self._listener.getsockname()[1]
@@ -163,15 +169,25 @@ class Relay:
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
     def _carry(self, source, sink):
-        carried_bytes = 0
+        carried_bytes, free_s, in_flight = 0, 0, queue.SimpleQueue()
+        threading.Thread(target=self._deliver, args=(source, sink, in_flight), daemon=True).start()
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
+            while data := source.recv(int(min(1 << 16, self._bytes_a_second / 20))):
                 carried_bytes += len(data)
                 if self.cut_after_bytes and carried_bytes > self.cut_after_bytes:
                     self.cut_after_bytes = None
-                    self.drop()
+                    break
+                free_s = max(free_s, time.monotonic()) + len(data) / self._bytes_a_second
+                in_flight.put((free_s + self._delay_s, data))
+                time.sleep(max(free_s - time.monotonic() - _BUFFERED_S, 0))
+        in_flight.put((0, b""))
+
+    def _deliver(self, source, sink, in_flight):
+        with contextlib.suppress(OSError):
+            while (packet := in_flight.get())[1]:
+                time.sleep(max(packet[0] - time.monotonic(), 0))
                 if source not in self._silenced:
-                    sink.sendall(data)
-        if source not in self._silenced:
+                    sink.sendall(packet[1])
+        for end in () if source in self._silenced else (sink, source):
             with contextlib.suppress(OSError):
-                sink.shutdown(socket.SHUT_RDWR)
+                end.shutdown(socket.SHUT_RDWR)

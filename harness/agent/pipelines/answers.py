@@ -19,7 +19,9 @@ _TOP_CLASSES = 5
 
 def class_answer(probabilities: np.ndarray) -> dict[str, Any]:
     best = np.argsort(-probabilities, kind="stable")[:_TOP_CLASSES].tolist()
-    return {"class": best[0], "score": float(probabilities[best[0]]), "class_count": probabilities.size, "top5": best}
+    # A quantized softmax is mostly zeros, among which the order means nothing.
+    top5 = best[:1] + [each for each in best[1:] if probabilities[each] > 0]
+    return {"class": best[0], "score": float(probabilities[best[0]]), "class_count": probabilities.size, "top5": top5}
 
 
 def lone_output_answer(network: Network, position: int) -> dict[str, Any]:
@@ -38,16 +40,17 @@ def outputs_answer(outputs: dict[str, np.ndarray], known_classes: Collection[int
             has_classes = array.ndim > 0 and scores.shape[-1] > 1 and array.dtype.kind == "f" and array.size > 0
             has_classes = has_classes and (position in known_classes or _are_probabilities(scores))
             classified += [scores] if has_classes else []
+            top = _spread(scores.argmax(axis=-1), int) if has_classes else None
             samples.append(
-                {
-                    "shape": list(array.shape),
-                    "values": _spread(scores),
-                    "top": _spread(scores.argmax(axis=-1), int) if has_classes else None,
-                    "is_complete": array.size <= _SAMPLED_VALUES,
-                }
+                sample_of(scores)
+                | {"shape": list(array.shape), "top": top, "is_complete": array.size <= _SAMPLED_VALUES}
             )
     classes = _classes(classified[0]) if len(classified) == 1 else {}
     return {**classes, "outputs": samples, **({"npz": _packed(outputs)} if keep else {})}
+
+
+def sample_of(array: np.ndarray) -> dict[str, Any]:
+    return {"shape": list(array.shape), "values": _spread(array), "top": None}
 
 
 def _classes(scores: np.ndarray) -> dict[str, Any]:

@@ -41,8 +41,10 @@ class Pipeline:
         """What `run` returned, as plain data for `predict` and `evaluate`. Not timed."""
         if isinstance(result, dict):
             return result
-        if isinstance(result, (int, np.integer, str)):
+        if isinstance(result, (int, str)):
             return {"class": result}
+        if isinstance(result, (np.ndarray, np.generic)) and result.size == 1 and result.dtype.kind in "iub":
+            return {"class": int(result.item())}
         if isinstance(result, np.ndarray):
             result = [result]
         if isinstance(result, (list, tuple)) and result and all(isinstance(item, np.ndarray) for item in result):

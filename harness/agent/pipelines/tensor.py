@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.agent.pipelines.answers import lone_output_answer, outputs_answer
+from harness.agent.pipelines.answers import lone_output_answer, outputs_answer, sample_of
 from harness.agent.pipelines.base import Pipeline
 
 
@@ -34,6 +34,9 @@ class Tensor(Pipeline):
             return super().describe(result)
         known, names = self._job["class_outputs"], (tensor["name"] for tensor in self.network.outputs)
         answer = outputs_answer(dict(zip(names, result)), known, self._job["keeps_arrays"])
+        if self._job["box_scores"]:
+            position, axis, start, stop = self._job["box_scores"]
+            answer["outputs"].append(sample_of(result[position].take(range(start, stop), axis).max(axis)))
         if len(known) == 1 and result[known[0]].size == 1:
             return {**answer, **lone_output_answer(self.network, known[0])}
         return answer

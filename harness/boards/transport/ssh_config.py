@@ -10,16 +10,17 @@ import socket
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from harness.errors import UsageError
-from harness.workspace.target import Target, host_as_written
+from harness.workspace.target import Target
 
 JUMP_PASSWORD_ENV = "HARNESS_SSH_JUMP_PASSWORD"
 
 _MAX_JUMPS = 8
 _DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"]
 _HOST_NAME = re.compile(r"\w[\w.:%+\[\]-]*|[:\[][\w.:%\]]+")
+_JUMP = re.compile(r"(ssh://)?((?P<user>.+)@)?(?P<host>\[.+\]|[^:/]+)(:(?P<port>\d{1,5}))?/?")
 _SAFE_IN_A_SHELL = re.compile(r"[\w.:%+@/\[\]-]*")
 _NO_SSH_CURE = "Install OpenSSH's client, or give the board's own address, `user` and `port` in the target's file."
 
@@ -71,12 +72,10 @@ def _route(target: Target, host: str, user: str | None, port: int | None, depth:
     options = _resolved(target, host, user, port) if shutil.which("ssh") else _unresolved(target, host, user, port)
     jumps: list[Hop] = []
     for written in options["proxyjump"][0].split(",") if "proxyjump" in options else ():
-        try:
-            address = urlsplit("ssh://" + written.removeprefix("ssh://"))
-            jump_user, jump_port = unquote(address.username or "") or None, address.port
-        except ValueError:
-            raise UsageError(f"ProxyJump {written} is not an address. Write it as user@host:port.") from None
-        hops = _route(target, host_as_written(address), jump_user, jump_port, depth + 1)
+        if not (jump := _JUMP.fullmatch(written)):
+            raise UsageError(f"ProxyJump {written} is not an address. Write it as user@host:port.")
+        jump_user, jump_port = unquote(jump["user"] or "") or None, int(jump["port"] or 0) or None
+        hops = _route(target, jump["host"].strip("[]"), jump_user, jump_port, depth + 1)
         jumps += hops[-1:] if jumps else hops
     return [*jumps, _hop(target, host, options)]
 

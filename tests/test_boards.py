@@ -177,7 +177,7 @@ def test_a_termux_with_a_slow_runtime_is_upgraded_and_told_what_it_can_do(colour
     [
         ("trixie", "arm64", "ai-edge-litert 2.[1-4]"),
         ("bullseye", "arm64", "ai-edge-litert 2.1.0"),
-        ("bullseye", "armhf", "tflite-runtime 2.13.0"),
+        ("bullseye", "armhf", "tflite-runtime 2.11.0"),
     ],
 )
 def test_other_releases_get_their_runtime_and_agree_with_x86(

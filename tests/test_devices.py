@@ -208,7 +208,7 @@ def pi(release, architecture):
         ("bullseye", "aarch64", "ai-edge-litert==2.1.0"),
         ("bookworm", "aarch64", "ai-edge-litert>=2.1.0,<2.5"),
         ("trixie", "aarch64", "ai-edge-litert>=2.1.0,<2.5"),
-        ("bullseye", "armv7l", "tflite-runtime==2.13.0"),
+        ("bullseye", "armv7l", "tflite-runtime==2.11.0"),
         ("bookworm", "armv7l", "tflite-runtime==2.14.0"),
     ],
 )

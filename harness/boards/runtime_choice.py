@@ -16,6 +16,7 @@ _OLDEST_FAST_VERSIONS = {LITERT: (2, 1), TFLITE_RUNTIME: (2, 13)}
 _NEWER_LITERT_GLIBC = (2, 34)
 _NEWER_LITERT_GLIBCXX, _OLDEST_GLIBCXX = 30, 26
 _OLDEST_FAST_ON_TERMUX = (2, 20)  # its earlier builds have no XNNPACK for int8
+_OLDEST_ON_32_BITS = (2, 11)
 _NEWEST_PYTHON_OF_TFLITE_RUNTIME = (3, 11)
 _OWN_PYTHON_CURE = "install a runtime there yourself and name its Python as `python`"
 
@@ -26,7 +27,7 @@ class RuntimePlan:
     wheels: tuple[str, ...] = ()  # requirements that the controller downloads
     package_manager: str = ""
     system_packages: tuple[str, ...] = ()
-    oldest_fast: tuple[int, ...] = ()  # if later than its package's usual
+    oldest_fast: tuple[int, ...] = ()  # if not its package's usual
 
     @property
     def module(self) -> str:
@@ -82,10 +83,12 @@ def choose_runtime(device: dict[str, Any], pin: tuple[str, str | None] | None) -
         )
     glibcxx = device.get("glibcxx")
     from_apt = ("libstdc++6",) * (glibcxx is not None and glibcxx < _OLDEST_GLIBCXX)
-    if architecture == "armv7l" or package == TFLITE_RUNTIME:
+    if architecture == "armv7l":  # there are no 32-bit wheels of the rest
+        # 2.13 does not load beside bullseye's numpy 1.19, and 2.12 needs a newer glibc.
+        runtime = f"{TFLITE_RUNTIME}=={version or ('2.14.0' if glibc >= (2, 34) else '2.11.0')}"
+        return RuntimePlan(TFLITE_RUNTIME, (runtime,), "apt-get", _APT_PACKAGES + from_apt, _OLDEST_ON_32_BITS)
+    if package == TFLITE_RUNTIME:
         runtime = f"{TFLITE_RUNTIME}=={version or ('2.14.0' if glibc >= (2, 34) else '2.13.0')}"
-        if architecture == "armv7l":  # there are no 32-bit wheels of the rest
-            return RuntimePlan(TFLITE_RUNTIME, (runtime,), "apt-get", _APT_PACKAGES + from_apt)
         return RuntimePlan(TFLITE_RUNTIME, (runtime, "numpy<2", "pillow", "psutil"), "apt-get", from_apt)
     takes_newer = glibc >= _NEWER_LITERT_GLIBC and glibcxx in (None, _NEWER_LITERT_GLIBCXX)
     versions = f"=={version}" if version else ">=2.1.0,<2.5" if takes_newer else "==2.1.0"

@@ -73,7 +73,8 @@ def _advice(diagnosis: Diagnosis) -> Iterator[str]:
             "echo performance | sudo tee /sys/devices/system/cpu/cpu*/cpufreq/scaling_governor"
         )
     if not diagnosis.runtime["has_xnnpack"]:
-        yield "This build of the runtime has no XNNPACK, and may be several times slower. The 64-bit OS has it."
+        cure = "Run `pkg upgrade` in Termux." if device["android"] else "The 64-bit OS has it."
+        yield f"This build of the runtime has no XNNPACK, and may be several times slower. {cure}"
     if device["core"] is None:
         yield "This system cannot pin a process to a core."
     if device["android"]:

@@ -76,10 +76,10 @@ def _xnnpack_remark(cell: CellRecord, target: TargetRecord) -> str | None:
         return None
     if not (cell.execution or {}).get("xnnpack", True):
         why = "`xnnpack` is off."
-    elif not target.runtime["has_xnnpack"]:
-        why = "This build of the runtime has none; on a Pi, the 64-bit OS has."
     elif target.device["android"]:
         why = "Termux's builds before 2.20 skip int8: run `pkg upgrade` there. Later ones may skip open batch axes."
+    elif not target.runtime["has_xnnpack"]:
+        why = "This build of the runtime has none; on a Pi, the 64-bit OS has."
     elif target.runtime["package"] == "tflite-runtime":
         why = "Older runtimes skip quantized models and open batch axes: try ai-edge-litert, or a fixed batch."
     else:

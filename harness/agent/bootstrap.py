@@ -59,7 +59,7 @@ def unpack(archive: bytes, folder: str, digest: str) -> None:
                 raise
 
 
-def main(workdir: str, digest: str, archive_bytes: str) -> None:
+def main(workdir: str, digest: str) -> None:
     if sys.hexversion < 0x03090000:
         return tell(old_python=sys.version.split()[0])
     store = os.path.join(os.path.abspath(os.path.expanduser(workdir)), STORE_NAME)
@@ -68,8 +68,9 @@ def main(workdir: str, digest: str, archive_bytes: str) -> None:
         make_store(store)
         if folder_digest(folder) != digest:
             tell(send_agent=True)
-            archive = sys.stdin.buffer.read(int(archive_bytes))
-            if len(archive) < int(archive_bytes):
+            size_bytes = int(sys.stdin.buffer.readline() or 1)
+            archive = sys.stdin.buffer.read(size_bytes)
+            if len(archive) < size_bytes:
                 return None
             unpack(archive, folder, digest)
         os.utime(folder)

@@ -37,17 +37,21 @@ class AgentStream(NamedTuple):
 
 
 @cache
-def _agent_archive() -> tuple[str, bytes]:
-    """The digest is the one that `bootstrap.folder_digest` finds once the archive is unpacked."""
+def _agent_files() -> dict[str, bytes]:
+    """In the order in which `bootstrap.folder_digest` reads them once they are unpacked."""
     paths = [path for pattern in ("*.py", "*.tflite") for path in _AGENT_DIR.rglob(pattern)]
     members = {f"harness/agent/{path.relative_to(_AGENT_DIR)}": path.read_bytes() for path in paths}
-    members["harness/__init__.py"] = b""
-    digest, archive = hashlib.sha256(), io.BytesIO()
+    return dict(sorted((members | {"harness/__init__.py": b""}).items()))
+
+
+@cache
+def _agent_archive() -> bytes:
+    """After a line with its size."""
+    archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
-        for name in sorted(members):
-            digest.update(members[name])
-            zipped.writestr(name, members[name])
-    return digest.hexdigest()[:16], archive.getvalue()
+        for name, content in _agent_files().items():
+            zipped.writestr(name, content)
+    return b"%d\n" % len(archive.getvalue()) + archive.getvalue()
 
 
 def _quoted_path(path: str) -> str:
@@ -59,8 +63,8 @@ def _say(name: str, shell_value: str) -> str:
 
 
 def start_agent(transport: Transport, python: str, workdir: str, timeout_s: float) -> AgentStream:
-    digest, archive = _agent_archive()
-    arguments = shlex.join(["-c", Path(bootstrap.__file__).read_text(), workdir, digest, str(len(archive))])
+    digest = hashlib.sha256(b"".join(_agent_files().values())).hexdigest()[:16]
+    arguments = shlex.join(["-c", Path(bootstrap.__file__).read_text(), workdir, digest])
     # One compound command, so that the shell has read all of it before Python takes over stdin.
     script = f"""if command -v {_quoted_path(python)} >/dev/null; then exec {_quoted_path(python)} {arguments}
 else for manager in pkg apt-get none; do command -v $manager >/dev/null && break; done
@@ -72,7 +76,7 @@ else for manager in pkg apt-get none; do command -v $manager >/dev/null && break
     said = _exchange(stream, reader, script.encode(), timeout_s)[0]
     copied_agent = "send_agent" in said
     if copied_agent:
-        said = _exchange(stream, reader, archive, timeout_s)[0]
+        said = _exchange(stream, reader, _agent_archive(), timeout_s)[0]
     if "no_python" in said:
         raise NoPythonError(python, said["no_python"])
     if "old_python" in said:

@@ -38,10 +38,10 @@ def find_core(
 
 def _idlest(equals: list[int], may_park: bool) -> int | None:
     """The first that nothing else is using, or else the least used. None if none takes a pin."""
-    shares = {}
+    shares, is_alone = {}, " 1/" in (read_text("/proc/loadavg") or "")  # one task is running, this one
     for core in equals:
         if affinity.pin_under_load(core) if may_park and core == equals[0] else affinity.pin({core}):
-            shares[core] = _own_share() if len(equals) > 1 else 1
+            shares[core] = 1 if is_alone or len(equals) == 1 else _own_share()
             if shares[core] > _IDLE_SHARE:
                 break
     return max(shares, key=shares.__getitem__, default=None)

@@ -14,6 +14,7 @@ from harness.analysis.verdicts import UNDECIDED, Change
 from harness.commands import compare as comparing
 from harness.commands import evaluate as evaluating
 from harness.commands import gate as gating
+from harness.commands import profile as profiling
 from harness.commands import quantize as quantizing
 from harness.commands import run as running
 from harness.errors import HarnessError, MeasureError, UsageError
@@ -21,18 +22,26 @@ from harness.files import Folder, unescape_text
 from harness.observer import Observer
 from harness.render import verdicts
 from harness.render.accuracy_table import accuracy_table
+from harness.render.profile_tables import profile_tables
 from harness.render.remarks import problems, remarks
 from harness.render.tables import Table, timing_tables
 from harness.render.terminal import aligned, plain
-from harness.store.csv_log import TEXT_COLUMNS, read_chunks
-from harness.store.layout import ACCURACY_FILE, CLASSES_FILE, CONFUSION_FILE, PREDICTIONS_FILE, SAMPLES_FILE
+from harness.store.csv_log import TEXT_COLUMNS, read_chunks, read_typed_rows
+from harness.store.layout import (
+    ACCURACY_FILE,
+    CLASSES_FILE,
+    CONFUSION_FILE,
+    OPERATORS_FILE,
+    PREDICTIONS_FILE,
+    SAMPLES_FILE,
+)
 from harness.store.record import CellKey
 from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 from harness.workspace.reading import read_flag
 
 __all__ = ["HarnessError", "MeasureError", "Results", "UsageError"]
-__all__ += ["compare", "evaluate", "gate", "load", "predict", "quantize", "run"]
+__all__ += ["compare", "evaluate", "gate", "load", "predict", "profile", "quantize", "run"]
 
 Files = Folder | Sequence[Folder]
 
@@ -95,6 +104,11 @@ class Results:
         return self._table(PREDICTIONS_FILE, "label", "prediction", "outputs_file")
 
     @cached_property
+    def operators(self) -> pd.DataFrame:
+        """Of `harness profile`, as in operators.csv."""
+        return pd.DataFrame(read_typed_rows(self.folder / OPERATORS_FILE))
+
+    @cached_property
     def changes(self) -> pd.DataFrame:
         """Of a gate or a comparison: one row for each cell and metric, as in gate.json."""
         cells, fields = self._gate.cells if self._gate else [], Change.__struct_fields__
@@ -119,7 +133,11 @@ class Results:
             first = self.predictions.head(_SHOWN_PREDICTIONS).replace("", None).dropna(axis=1, how="all")
             rows = first.round(3).to_numpy().tolist()
             return [Table("The first answers", list(first.columns), rows)] if rows else []
-        return [table for table in (*timing_tables(self._run), accuracy_table(self._run)) if table.rows]
+        return [
+            table
+            for table in (*timing_tables(self._run), accuracy_table(self._run), *profile_tables(self._run))
+            if table.rows
+        ]
 
     def _shown_lines(self) -> list[str]:
         outcome = [verdicts.headline(self._gate)] if self._gate else [f"Not measured: {each}" for each in self.problems]
@@ -156,6 +174,11 @@ def predict(files: Files = (), *, workspace: Folder = ".", yes: bool = False, **
     return Results(evaluating.predict(_workspace(workspace), _observer(yes), files=files, **options).run)
 
 
+def profile(files: Files = (), *, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
+    """As `harness profile`. See `operators`."""
+    return Results(profiling.profile(_workspace(workspace), _observer(yes), files=files, **options))
+
+
 def gate(files: Files = (), *, against: Folder, workspace: Folder = ".", yes: bool = False, **options: Any) -> Results:
     """As `harness gate`. See `ok`, `verdict` and `changes`."""
     return Results(gating.gate(_workspace(workspace), _observer(yes), against=against, files=files, **options)[1])
@@ -167,10 +190,10 @@ def compare(old: Results | Folder, new: Results | Folder, *, workspace: Folder =
     return Results(comparing.compare(_workspace(workspace), old, new, **options)[1])
 
 
-def quantize(files: Files = (), *, workspace: Folder = ".", **options: Any) -> pd.DataFrame:
-    """As `harness quantize`: one row for each variant that was written. Its notes are in `attrs["notes"]`."""
-    observer = Observer()
-    frame = pd.DataFrame(quantizing.quantize(_workspace(workspace), observer, files=files, **options))
+def quantize(files: Files = (), *, workspace: Folder = ".", explain: bool = False, **options: Any) -> pd.DataFrame:
+    """As `harness quantize`: a row for each variant written, or each layer. Its notes are in `attrs["notes"]`."""
+    observer, command = Observer(), quantizing.explain if read_flag(explain, "explain") else quantizing.quantize
+    frame = pd.DataFrame(command(_workspace(workspace), observer, files=files, **options))
     frame.attrs["notes"] = observer.notes
     return frame
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from tests.support import models
 from tests.support.models import BLUE, GREEN, RED
+from tests.support.profiles import assert_profiles
 from tests.support.pythons import python_3_9
 
 UNIT_SCALING = {"mean": 0, "std": 255}
@@ -48,6 +49,10 @@ def test_a_run_records_the_runtime_its_memory_and_xnnpack(board, runtime_target)
     assert cell["xnnpack"] in ("yes", "partial")
     assert 0 < float(cell["model_rss_mb"]) < float(cell["peak_rss_mb"])
     assert len(board.rows("memory_series.csv")) >= 6
+
+
+def test_a_profile_tells_xnnpacks_operators_apart(board):
+    assert assert_profiles(board)["operators"][1]["backend"] == "xnnpack"
 
 
 def test_images_reach_every_type_and_layout_of_input(board):

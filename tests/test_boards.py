@@ -10,6 +10,7 @@ import pytest
 
 from harness.wheels import WheelSet
 from tests.support import arm, models, yolo
+from tests.support.profiles import assert_profiles
 from tests.support.pythons import python_3_9
 from tests.support.sandbox import HOME, PREFIX, inside, write_script
 from tests.support.servers import Sshd
@@ -67,6 +68,7 @@ def test_a_bare_64_bit_pi_gets_its_runtime_and_agrees_with_x86(colours, sshd, do
     assert "c0ffee42" not in (colours.latest / "run.json").read_text()
     assert "48.3 °C" in colours("doctor").out
     assert_provides(colours, "opencv-python-headless")
+    assert_profiles(colours)
     assert_same_answers_as_here(colours)
 
 
@@ -90,6 +92,7 @@ def test_a_bare_32_bit_pi_asks_before_apt_and_agrees_with_x86(colours, stoppable
     write_script(tools / "apt-get", f"""echo "$@" >> {log}; echo '__version__ = "4.6.0"' > {packages}/cv2.py""")
     assert_provides(colours, "opencv-python>=4")
     assert log.read_text().endswith(" python3-opencv\n")
+    assert_profiles(colours)
     assert_same_answers_as_here(colours)
 
 
@@ -160,6 +163,7 @@ def test_a_termux_like_phone_deploys_and_runs(colours, termux):
     assert "phantom process killer" in colours("run", "--model", "killed", expect=3).err
     calls = [line.strip() for line in (termux.home / "calls").read_text().splitlines()]
     assert calls[:5] == [upgrade, command, "termux-wake-lock", "termux-wake-unlock", "termux-wake-lock"]
+    assert_profiles(colours)
 
 
 def test_a_termux_with_a_slow_runtime_is_upgraded_and_told_what_it_can_do(colours, termux):
@@ -189,6 +193,7 @@ def test_other_releases_get_their_runtime_and_agree_with_x86(
     colours.target("pi", **sshd.settings(python=python))
     colours("run", "--runs", 2, "--processes", 1)
     assert re.match(runtime, colours.rows("summary.csv")[0]["runtime"])
+    assert_profiles(colours)
     assert_same_answers_as_here(colours)
     if release == "trixie":
         colours.target("pi", **sshd.settings(python=python, runtime="tflite-runtime==2.14.0"))

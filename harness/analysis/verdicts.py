@@ -58,6 +58,23 @@ class Check(msgspec.Struct):
     verdict: Verdict
 
 
+class Cause(msgspec.Struct):
+    """An operator behind a slower invoke. Its times are for one input."""
+
+    network: str
+    index: int  # in the candidate, or in the baseline if it was removed
+    operator: str
+    name: str
+    change: str  # added, removed or slowed
+    old_ms: float
+    new_ms: float
+    how: str | None = None
+
+    @property
+    def change_ms(self) -> float:
+        return self.new_ms - self.old_ms
+
+
 class CellVerdict(msgspec.Struct, kw_only=True):
     target: str
     workload: str
@@ -68,6 +85,10 @@ class CellVerdict(msgspec.Struct, kw_only=True):
     checks: list[Check] = []
     stage: str | None = None  # the one that moved most, where a change is significant
     stage_change_ms: float | None = None
+    differences: list[str] = []  # between the sides
+    causes: list[Cause] = []
+    agreement: float | None = None  # of the answers with the baseline's
+    answers: str | None = None  # the same in words, or why they were not checked
     samples: int = 0  # on each side
     processes: int = 0
     watched_calls: int = 0  # of the longest-lived process

@@ -13,7 +13,7 @@ from harness.cli.output import ExitCode, complain
 from harness.errors import HarnessError, UsageError
 
 _COMMANDS = (
-    *("init", "deploy", "run", "doctor", "clean", "gate", "compare", "report", "export"),
+    *("init", "deploy", "run", "profile", "doctor", "clean", "gate", "compare", "report", "export"),
     *("inspect", "quantize", "evaluate", "predict", "zoo", "train", "study", "completion"),
 )
 

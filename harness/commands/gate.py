@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.analysis.causes import differences
 from harness.analysis.sequence import PairedSequence
 from harness.analysis.verdicts import Allowed, CellVerdict, GateResult, Verdict, error_rate_of_one, gone
 from harness.boards.fleet import Board, Fleet
 from harness.commands.steps.budgets import Budgets
+from harness.commands.steps.explanation import compare_answers, name_causes
 from harness.commands.steps.floors import Floors
 from harness.commands.steps.output_check import wrong_outputs
 from harness.commands.steps.paired import PairedCell, pairs_log
@@ -87,7 +89,9 @@ def _plan(target: Target, candidate: Variant, baseline: Baseline, overrides: Lim
     workload, precision = candidate.workload, candidate.precision
     verdict = CellVerdict(target=target.name, workload=workload.name, precision=precision)
     limits = workload.gate.for_cell(target.name, precision, target.gate, overrides)
-    return _Cell(verdict, candidate, baseline.variants.get((workload.name, precision)), limits)
+    old = baseline.variants.get((workload.name, precision))
+    verdict.differences = differences(old, candidate) if old else []
+    return _Cell(verdict, candidate, old, limits)
 
 
 def _differences(cell: _Cell) -> list[str]:
@@ -161,6 +165,8 @@ class _Gate:
         sequence = PairedSequence(cell.limits, len(cell.candidate.inputs.names), self._error_rate)
         PairedCell(board, self._writer, self._pairs, verdict, (cell.baseline, cell.candidate)).measure(sequence)
         verdict.require_thresholds(cell.limits.thresholds)
+        name_causes(board, verdict, (cell.baseline, cell.candidate), fit_together=sequence.is_interleaved)
+        compare_answers(board, verdict, (cell.baseline, cell.candidate))
         if cell.baseline.job == cell.candidate.job:
             verdict.details.append("Both sides are the same files and settings.")
         if {change.verdict for change in verdict.changes} & {"inconclusive", "regression"} == {"inconclusive"}:

@@ -10,6 +10,7 @@ from harness.files import require_replaceable, write_atomically
 from harness.render import exports
 from harness.render.accuracy_table import accuracy_table
 from harness.render.choice_table import choice_table
+from harness.render.profile_tables import profile_tables
 from harness.render.tables import Table, timing_tables, write_tables
 from harness.render.text_tables import latex_table, markdown_table
 from harness.render.verdicts import stored_verdicts, verdict_table
@@ -18,7 +19,7 @@ from harness.store.run import LATEST, Run, find_run
 from harness.workspace.folder import Workspace
 
 # For each form: its file, and a pattern of what the harness writes there.
-_TITLE = "(?:End-to-end latency|Changes, with intervals|Accuracy, and agreement|Accuracy in percent)"
+_TITLE = "(?:End-to-end latency|Changes, with intervals|Accuracy, and agreement|Accuracy in percent|.*: stages, in ms)"
 _FILES = {
     "markdown": ("report.md", rf"(?:\*\*{_TITLE}.*\n(?:(?:\*\*|\|).*\n|\n)*)?"),
     "latex": ("report.tex", rf"(?:\\begin.table.\n\\centering\n\\caption.{_TITLE}(?s:.*)\\end.table.\n)?"),
@@ -52,8 +53,9 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
     gates = [result for run in runs if (result := stored_verdicts(run.folder))]
     accuracy = [table for run in runs if (table := accuracy_table(run)).rows]
     archive = Archive(workspace.results_dir, runs)
+    profiles = [table for run in runs for table in profile_tables(run)]
     choices = list(map(choice_table, archive.scored_alike(runs)))
-    report = Report(main, [*map(verdict_table, gates), *accuracy, *choices], [], [])
+    report = Report(main, [*map(verdict_table, gates), *accuracy, *profiles, *choices], [], [])
     if not choices and main.has_timings and archive.has_scores_of_others(main):
         report.notes.append(
             "There is no table of which to ship: the evaluations are of other files, settings or pipelines than "
@@ -68,7 +70,9 @@ def build_report(workspace: Workspace, names: Sequence[str], out: Path | None, f
         from harness.render.html.page import render_page
 
         shown = main if main.has_timings else archive.newest_timings_of(main) or main
-        contents["html"] = render_page(shown, gates, choices, accuracy, archive)
+        named = [run for run in runs if run.record.kind == "profile"]
+        profiled = named or ([newest] if (newest := archive.newest_profile_of(shown)) else [])
+        contents["html"] = render_page(shown, gates, choices, accuracy, profiled, archive)
         report.notes += [f"Left out of the history: {reason}" for reason in archive.unreadable]
     for form, content in contents.items():
         report.written.append((out or main.folder) / _FILES[form][0])

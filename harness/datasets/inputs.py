@@ -32,6 +32,11 @@ class Inputs:
     labels: Labels | None = None  # the right answers, in the same order
     boxes: BoxSet | None = None
 
+    def only(self, picks: Sequence[int]) -> "Inputs":
+        """Those at these positions, without their labels."""
+        files = tuple(self.files[at] for at in picks if self.files)
+        return Inputs(self.kind, [self.names[at] for at in picks], files)
+
     @property
     def sources(self) -> list[Source]:
         keys = [file.key for file in self.files] or [""] * len(self.names)

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from harness.analysis.verdicts import UNDECIDED, CellVerdict, Change, Check, GateResult, Move
+from harness.agent.job import SINGLE_ROLE
+from harness.analysis.verdicts import UNDECIDED, Cause, CellVerdict, Change, Check, GateResult, Move
 from harness.files import write_atomically, write_json
 from harness.metrics import END_TO_END, PROCESS_METRICS, SAMPLE_METRICS
 from harness.render.tables import Table, rounded
@@ -32,6 +33,8 @@ def check_text(check: Check) -> str:
 def headline(result: GateResult) -> str:
     verdicts = [cell.verdict for cell in result.cells]
     counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts))
+    if changed := sum(cell.agreement is not None and cell.agreement < 1 for cell in result.cells):
+        counts += f"; the answers changed in {changed}"
     return f"{result.verdict.capitalize()}: {result.candidate} against {result.baseline} ({counts})"
 
 
@@ -68,7 +71,23 @@ def verdict_table(result: GateResult) -> Table:
 def cell_remarks(cell: CellVerdict) -> list[str]:
     figures: list[Change | Move] = [*(each for each in cell.changes if each.metric in PROCESS_METRICS), *cell.moves]
     lasting = [each for each in cell.changes if each.calls]
-    return [*map(check_text, cell.checks), *map(_figure_text, figures), *map(_lasting_text, lasting), *cell.details]
+    differences = [f"What differs: {'; '.join(cell.differences)}."] * bool(cell.differences)
+    why = [*map(_cause_text, cell.causes), *differences, *filter(None, [cell.answers])]
+    return [
+        *map(check_text, cell.checks),
+        *why,
+        *map(_figure_text, figures),
+        *map(_lasting_text, lasting),
+        *cell.details,
+    ]
+
+
+def _cause_text(cause: Cause) -> str:
+    network = "" if cause.network == SINGLE_ROLE else f" of {cause.network}"
+    times = f"from {rounded(cause.old_ms)} to {rounded(cause.new_ms)} ms"
+    what = f"slowed {times}" if cause.change == "slowed" else f"was {cause.change}"
+    how = f" ({cause.how})" if cause.how else ""
+    return f"{cause.change_ms:+.3g} ms: {cause.operator} {cause.name} (operator {cause.index}{network}) {what}{how}."
 
 
 def cell_facts(cell: CellVerdict) -> list[str]:

@@ -45,6 +45,10 @@ class Archive:
         """The latest `harness run` of a model that this run evaluated."""
         return next((run for run in reversed(self.runs) if run.has_timings and _same_answers(run, answered)), None)
 
+    def newest_profile_of(self, shown: Run) -> Run | None:
+        profiles = (run for run in reversed(self.runs) if run.record.kind == "profile")
+        return next((run for run in profiles if len(_same_answers(run, shown)) == len(run.record.cells)), None)
+
     def history(self, shown: Run) -> dict[CellKey, list[Past]]:
         """Each cell's sound means in the runs that it is comparable with, oldest first."""
         found: dict[CellKey, list[Past]] = {}

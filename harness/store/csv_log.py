@@ -110,6 +110,16 @@ def read_rows(path: Path) -> Iterator[tuple[CellKey, dict[str, str]]]:
             yield key, dict(zip(names, values, strict=True))
 
 
+def read_typed_rows(path: Path) -> list[dict[str, Any]]:
+    """Of a profile's files, whose numbers are told by their columns' names. Unknown is None."""
+
+    def typed(name: str, text: str) -> object:
+        kind = int if name in ("index", "macs") else float if name.endswith(("_ms", "_s", "share", "calls")) else None
+        return unescape_text(text) if kind is None else kind(text) if text else None
+
+    return [key._asdict() | {name: typed(name, text) for name, text in row.items()} for key, row in read_rows(path)]
+
+
 def _whole_rows(rows: Iterable[list[str]], width: int) -> Iterator[list[str]]:
     """Only the last row may be short: a killed controller can leave half of one."""
     torn = False

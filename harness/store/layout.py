@@ -13,6 +13,7 @@ PAIRS_FILE, LONG_LIVED_FILE = "pairs.csv", "long_lived.csv"
 ACCURACY_FILE, PREDICTIONS_FILE = "accuracy.csv", "predictions.csv"
 RANKING_FILE, RESAMPLES_FILE = "ranking.csv", "resamples.csv"
 CLASSES_FILE, CONFUSION_FILE = "per_class.csv", "confusion.csv"
+OPERATORS_FILE, NETWORKS_FILE, STAGES_FILE = "operators.csv", "networks.csv", "stages.csv"
 ANSWERS_FOLDER, PICTURES_FOLDER, OUTPUTS_FOLDER = "answers", "pictures", "outputs"
 
 _READ_FROM_ANY_RUN = (RECORD_FILE, SAMPLES_FILE, GATE_FILE, ACCURACY_FILE)
@@ -28,6 +29,7 @@ _WRITTEN_BY = {
     "run": _TIMINGS,
     "merge": _TIMINGS,
     "gate": (*_TIMINGS, *_VERDICTS, PAIRS_FILE, LONG_LIVED_FILE),
+    "profile": (OPERATORS_FILE, NETWORKS_FILE, STAGES_FILE),
     "compare": _VERDICTS,
     "evaluate": (*_ANSWERS, "clusters.csv", RANKING_FILE, RESAMPLES_FILE, CLASSES_FILE, CONFUSION_FILE),
     "predict": (*_ANSWERS, PICTURES_FOLDER, OUTPUTS_FOLDER),

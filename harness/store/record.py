@@ -93,7 +93,7 @@ class RunRecord(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     harness_version: str
     id: str
-    kind: str  # run, gate, compare, evaluate, predict or merge
+    kind: str  # run, gate, compare, evaluate, predict, profile or merge
     state: str = "running"  # then finished or interrupted
     started: str
     ended: str | None = None

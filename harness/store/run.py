@@ -35,7 +35,7 @@ class Run:
 
     @property
     def has_timings(self) -> bool:
-        return self.record.kind not in ("evaluate", "predict") and bool(self.record.cells)
+        return self.record.kind not in ("evaluate", "predict", "profile") and bool(self.record.cells)
 
     def require_timings(self) -> "Run":
         if not self.has_timings:

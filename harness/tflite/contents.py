@@ -10,6 +10,7 @@ from harness.tflite.graph import Graph, Operator, Subgraph, Tensor
 from harness.tflite.metadata import input_scaling
 
 DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
+MIXED, PRECISION_KEY = "int8-mixed", b"harness_precision"  # the metadata by which `quantize` marks one
 
 _FLOAT_PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 # Converters leave small weights in float, and some float files hold a small integer table.
@@ -22,6 +23,8 @@ def precision(graph: Graph) -> str | None:
     """By the weights and the operators that use them; by the activations where there are no weights."""
     if any("edgetpu" in operator.name for operator in graph.operators()):
         return None
+    if graph.metadata(PRECISION_KEY) == MIXED.encode():
+        return MIXED
     weights: Counter[str] = Counter()
     activations: Counter[str] = Counter()
     for operator in graph.operators():
@@ -77,10 +80,10 @@ def macs(subgraph: Subgraph) -> int | None:
     has_open_axis = any(axis > 0 for tensor in subgraph.inputs for axis in tensor.open_axes)
     if has_open_axis or any(word in each.name for each in subgraph.operators for word in _UNCOUNTED_OPERATORS):
         return None
-    return sum(_operator_macs(operator) for operator in subgraph.operators)
+    return sum(operator_macs(operator) for operator in subgraph.operators)
 
 
-def _operator_macs(operator: Operator) -> int:
+def operator_macs(operator: Operator) -> int:
     shapes = [tensor.shape if tensor else () for tensor in operator.inputs]
     match operator.name, shapes:
         case "CONV_2D" | "FULLY_CONNECTED", [_, (_, *per_output), *_]:
@@ -144,3 +147,14 @@ def _describe_tensors(tensors: dict[str, Tensor]) -> list[dict[str, Any]]:
         }
         for name, tensor in tensors.items()
     ]
+
+
+def why_not_fitted(graph: Graph) -> str | None:
+    """Fitting an int8 runs the operators one by one."""
+    if len(graph.subgraphs) > 1:
+        return "it has loops, branches or other subgraphs"
+    if any(
+        tensor.is_variable or tensor.dtype in ("resource", "variant", "string") for tensor in graph.subgraphs[0].tensors
+    ):
+        return "it holds state or text"
+    return None

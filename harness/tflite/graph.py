@@ -15,8 +15,8 @@ from harness.files import regular
 
 LFS_POINTER_START = b"version https://git-lfs"
 
-_OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-_TYPE_NAMES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+TYPE_NAMES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 # What reading past the end, or at a wild offset, raises.
 _DAMAGE = (struct.error, IndexError, ValueError, TypeError, AttributeError, OverflowError)
 
@@ -67,6 +67,12 @@ class Subgraph:
 
     def consumers(self, tensor: Tensor) -> list[Operator]:
         return self._consumers.get(tensor.number, [])
+
+    def is_constant(self, operator: Operator) -> bool:
+        """Whether it only unpacks weights, which a runtime does once, at load."""
+        source = operator.inputs[0] if operator.name in ("DEQUANTIZE", "DENSIFY") and operator.inputs else None
+        producer = source and self.producer(source)
+        return bool(source and (source.buffer is not None or (producer and producer.name == "DENSIFY")))
 
     @cached_property
     def _producers(self) -> dict[int, Operator]:
@@ -159,7 +165,7 @@ def _operator_name(code: Any) -> str:
         return _text(code.customCode)
     # Old files fill only the deprecated field.
     number = max(code.builtinCode, code.deprecatedBuiltinCode)
-    return str(_OPERATOR_NAMES.get(number, f"BUILTIN_{number}"))
+    return str(OPERATOR_NAMES.get(number, f"BUILTIN_{number}"))
 
 
 def _tensor(number: int, raw: Any, constant_buffers: list[bool]) -> Tensor:
@@ -168,7 +174,7 @@ def _tensor(number: int, raw: Any, constant_buffers: list[bool]) -> Tensor:
     return Tensor(
         number=number,
         name=_text(raw.name),
-        dtype=_TYPE_NAMES.get(raw.type, f"type {raw.type}"),
+        dtype=TYPE_NAMES.get(raw.type, f"type {raw.type}"),
         shape=tuple(_numbers(raw.shape)),
         open_axes=tuple(axis for axis, length in enumerate(_numbers(raw.shapeSignature)) if length < 0),
         scales=scales,

@@ -35,6 +35,10 @@ class Model:
         return len(self.spec["inputs"]) == 1 and self.spec["inputs"][0]["image"] is not None
 
     @property
+    def is_resized(self) -> bool:
+        return any(tensor["resized"] for tensor in self.spec["inputs"])
+
+    @property
     def class_count(self) -> int | None:
         """None unless its first output is one score a class."""
         shape = self.spec["outputs"][0]["shape"] if self.spec["outputs"] else []

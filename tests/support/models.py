@@ -8,6 +8,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from flatbuffers import Builder, flexbuffers
 from PIL import Image
 
+from harness.tflite.editing import Editable
 from harness.tflite.metadata import with_appended
 from recipes.graph import GraphBuilder
 
@@ -205,3 +206,27 @@ def tone(path, hertz):
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, 16000, 0, "NONE", ""))
         file.writeframes((np.sin(np.arange(16000) * 2 * np.pi * hertz / 16000) * 9000).astype("<i2").tobytes())
+
+
+def widenable_layers(path):
+    model = Editable(path.read_bytes())
+    return [
+        position
+        for position, operator in enumerate(model.operators)
+        if model.kind(operator) in ("CONV_2D", "DEPTHWISE_CONV_2D")
+        and model.shape(operator.inputs[0])[1:3] == model.shape(operator.outputs[0])[1:3]
+    ]
+
+
+def widen_kernel(source, path, position):
+    """A rim of zeros makes one layer slower, with the same answers. Every tensor is renamed, as by another export."""
+    model = Editable(source.read_bytes())
+    operator = model.operators[position]
+    rim = 1 if model.kind(operator) == "CONV_2D" else 2
+    weights = np.pad(model.values(operator.inputs[1]), [(0, 0), (rim, rim), (rim, rim), (0, 0)])
+    model.set_values(operator.inputs[1], weights)
+    model.tensors[operator.inputs[1]].shape, operator.builtinOptions.padding = weights.shape, schema.Padding.SAME
+    for number, tensor in enumerate(model.tensors):
+        tensor.name = f"renamed_{number}"
+    path.write_bytes(model.content())
+    return path

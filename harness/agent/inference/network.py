@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,14 @@ from harness.agent.job import Execution, NetworkSpec, stage_name
 
 class Network:
     def __init__(
-        self, role: str, spec: NetworkSpec, path: str, runtime: Runtime, stopwatch: Stopwatch, execution: Execution
+        self,
+        role: str,
+        spec: NetworkSpec,
+        path: str,
+        runtime: Runtime,
+        stopwatch: Stopwatch,
+        execution: Execution,
+        delegates: Sequence[object] = (),
     ) -> None:
         self.role = role
         self.inputs = spec["inputs"]
@@ -33,7 +41,10 @@ class Network:
         resolvers = runtime.interpreter.OpResolverType
         resolver = resolvers.AUTO if execution["xnnpack"] else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = runtime.interpreter.Interpreter(
-            model_path=path, num_threads=1, experimental_op_resolver_type=resolver
+            model_path=path,
+            num_threads=1,
+            experimental_op_resolver_type=resolver,
+            experimental_delegates=list(delegates),
         )
         # The public calls reach only the first subgraph, and a signature runner allocates on every call.
         self._native = self._interpreter._interpreter

@@ -14,7 +14,7 @@ from harness.agent import affinity, frames, protocol
 from harness.agent.frames import AgentError, Message
 from harness.agent.job import Job, requirements_key
 from harness.agent.protocol import PairedRound, RoundPlan
-from harness.agent.server import cpus, lock, measuring, pairing
+from harness.agent.server import cpus, lock, measuring, pairing, profiling
 from harness.agent.server.core_choice import find_core
 from harness.agent.server.device import describe_device, is_android
 from harness.agent.server.link import Link
@@ -131,6 +131,12 @@ class Server(measuring.Measuring):
 
     def clean(self) -> int:
         return self._store.remove_all()
+
+    def profile(self, job: Job, seconds: float, with_kernels: bool) -> protocol.Profile:
+        return profiling.profile(self._launcher, job, seconds, with_kernels)
+
+    def profile_in_turns(self, jobs: list[Job], seconds: float, with_kernels: bool) -> list[protocol.Profile]:
+        return profiling.profile_in_turns(self._launcher, jobs, seconds, with_kernels)
 
     def fit_together(self, jobs: list[Job], model_mb: float, limit_mb: float | None) -> bool:
         return pairing.fit_together(self._launcher, jobs, model_mb, limit_mb)

@@ -118,6 +118,18 @@ class Bench(protocol.WorkerApi):
         self._use_packages(job)
         record_inputs(job, self._runtime, self._locate, limit, path, self._on_progress)
 
+    def load_profiled(self, job: Job, with_kernels: bool) -> None:
+        from harness.agent.worker.profiling import Profiling
+
+        self._use_packages(job)
+        self._profiling = Profiling(job, self._runtime, self._locate, with_kernels)
+
+    def run_profiled(self, first_source: int, count: int) -> list[dict[str, int]]:
+        return [self._profiling.run(source) for source in range(first_source, first_source + count)]
+
+    def profiles(self) -> dict[str, protocol.NetworkProfile]:
+        return self._profiling.profiles()
+
     def turn(self, source: int, *, is_first: bool) -> protocol.Turn:
         """One inference of a gate's round."""
         self._pipeline.run(source, self._restart_own_clock)

@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from harness.agent.protocol import KILLED, PairedRound, RoundPlan, ServerApi
+from harness.analysis.causes import newly_undelegated
 from harness.analysis.intervals import RoundTotals
 from harness.analysis.long_lived import LONG_LIVED_CALLS
 from harness.analysis.sequence import PairedSequence, Step
@@ -65,6 +66,7 @@ class PairedCell:
         verdict.watched_calls = sequence.longest_life
         verdict.name_moved_stage(*sequence.stage_means_ms())
         verdict.details += self._details(sequence, found)
+        verdict.differences += newly_undelegated(*(facts["undelegated"] for facts in found["facts"]))
 
     def _details(self, sequence: PairedSequence, last_round: PairedRound) -> list[str]:
         details = [] if sequence.is_interleaved else [_APART]

@@ -9,6 +9,7 @@ from harness.agent.protocol import HEATING
 from harness.pipelines.base import Row
 from harness.render.accuracy_table import reference_name
 from harness.render.html.chart import Chart, Point, Series, chart
+from harness.render.profile_tables import CellProfile, Times, by_type, operator_label, short_name, totals
 from harness.render.tables import rounded
 from harness.store.archive import Past
 from harness.store.samples import Samples
@@ -77,16 +78,33 @@ def stages(title: str, cells: list[CellData]) -> Card | None:
     means = {cell.precision: cell.samples.stage_means_ms() for cell in cells if cell.samples.sound_count}
     if not means:
         return None
-    longest_ms = max(ms for each in means.values() for ms in each.values()) or 1
     names = list(dict.fromkeys(stage for each in means.values() for stage in each))
     if "preprocess" in names and "invoke" in names:  # the column invoke_ms stands before the stages
         names.remove("invoke")
         names.insert(names.index("preprocess") + 1, "invoke")
-    rows = [
-        (name.replace("_", " "), [(each.get(name), 100 * each.get(name, 0) / longest_ms) for each in means.values()])
-        for name in names
+    rows = [(name.replace("_", " "), [each.get(name) for each in means.values()]) for name in names]
+    return _bars(Times(title, list(means), rows))
+
+
+def operators(workload: str, cells: list[CellProfile]) -> list[Card]:
+    heaviest = [
+        Times(
+            f"{cell.key}: the heaviest operators",
+            ["an input"],
+            [
+                (f"{operator_label(row)} {row['operator']} {short_name(row['name'])}", [cell.ms_an_input(row)])
+                for row in cell.heaviest()
+            ],
+        )
+        for cell in cells
     ]
-    return Card(title, header=list(means), rows=rows)
+    return [_bars(times) for times in (by_type(workload, cells), totals(workload, cells), *heaviest) if times.rows]
+
+
+def _bars(times: Times) -> Card:
+    longest_ms = max(ms or 0 for _, values in times.rows for ms in values) or 1
+    rows = [(name, [(ms, 100 * (ms or 0) / longest_ms) for ms in values]) for name, values in times.rows]
+    return Card(times.title, header=times.columns, rows=rows)
 
 
 def over_time(title: str, cells: list[CellData]) -> Card | None:

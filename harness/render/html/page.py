@@ -12,6 +12,7 @@ from harness.analysis.verdicts import GateResult
 from harness.metrics import END_TO_END, METRICS, TABLE_METRICS, Metric
 from harness.render import tables, verdicts
 from harness.render.html import cards, chart
+from harness.render.profile_tables import read_profile
 from harness.render.remarks import problems, remarks
 from harness.store.archive import Archive
 from harness.store.csv_log import read_rows
@@ -36,7 +37,12 @@ class Figure(NamedTuple):
 
 
 def render_page(
-    run: Run, gates: list[GateResult], choices: list[tables.Table], accuracy: list[tables.Table], archive: Archive
+    run: Run,
+    gates: list[GateResult],
+    choices: list[tables.Table],
+    accuracy: list[tables.Table],
+    profiles: list[Run],
+    archive: Archive,
 ) -> str:
     summary = summarize(run) if run.has_timings else []
     groups = _cell_data(run, summary, archive)
@@ -45,6 +51,10 @@ def render_page(
         for anchor, (heading, draw) in _SECTIONS.items()
         if (drawn := [card for title, cells in groups.items() if (card := draw(title, cells))])
     }
+    if drawn := [
+        card for each in profiles for workload in read_profile(each).items() for card in cards.operators(*workload)
+    ]:
+        sections = {"operators": ("Time by operator", drawn), **sections}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

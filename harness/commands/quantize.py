@@ -1,22 +1,33 @@
 """`quantize`: writes derived variants out as files, with what each one cost."""
 
+import tempfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.agent.job import SINGLE_ROLE
 from harness.analysis.agreement import agreement
+from harness.analysis.class_scores import Estimate
 from harness.errors import UsageError
 from harness.files import Folder, StoredFile, write_atomically
 from harness.observer import Observer
 from harness.plan.local_run import run_locally
 from harness.plan.prepare import prepare_variants
-from harness.plan.quantized import calibration_inputs
+from harness.plan.quantized import CALIBRATION_INPUTS, calibration_inputs
 from harness.plan.variants import Variant
 from harness.workspace.bare_files import QUANTIZED_FOLDER
 from harness.workspace.folder import Workspace
+from harness.workspace.quantities import parse_share
 from harness.workspace.reading import read_flag
 from harness.workspace.selection import read_selection, select_workloads
-from harness.workspace.workload import DERIVABLE
+from harness.workspace.workload import DERIVABLE, Workload, normal_precision
+
+if TYPE_CHECKING:
+    from harness.commands.steps.float_layers import LayerError
+
+
+_FEWEST_JUDGING_INPUTS, _JUDGING_INPUTS = 20, 200
 
 
 class Product(NamedTuple):
@@ -26,37 +37,95 @@ class Product(NamedTuple):
     size_bytes: int
     size_ratio: float
     agreement: float | None
+    agreement_low: float | None
+    agreement_high: float | None
+    agreement_on: str | None
+    float_layers: list[str]
 
 
 def quantize(
-    workspace: Workspace, observer: Observer, *, out: Folder | None = None, force: object = False, **options: Any
+    workspace: Workspace,
+    observer: Observer,
+    *,
+    out: Folder | None = None,
+    force: object = False,
+    min_agreement: object = None,
+    **options: Any,
 ) -> list[Product]:
-    selection, products = read_selection(options), []
+    floor = None if min_agreement is None else parse_share(str(min_agreement), "--min-agreement")
+    write = partial(_write, out=Path(out or QUANTIZED_FOLDER), force=read_flag(force, "force"))
+    products = []
+    for workload in _sources(workspace, observer, options, "--min-agreement" if floor is not None else None):
+        fp32, *derived = prepare_variants(workload, observer, limit=1)
+        with tempfile.TemporaryDirectory() as scratch:
+            made = _judged(fp32, derived) if floor is None else _mixed(fp32, floor, Path(scratch), observer)
+            for variant, share, on, layers in made:
+                sizes = variant.size_bytes, variant.size_bytes / fp32.size_bytes
+                products.append(Product(workload.name, variant.precision, write(variant), *sizes, *share, on, layers))
+    return products
+
+
+def explain(workspace: Workspace, observer: Observer, **options: Any) -> "list[LayerError]":
+    from harness.commands.steps.float_layers import layer_errors
+
+    if any(options.pop(key, None) for key in ("out", "force", "min_agreement")):
+        raise UsageError("--explain writes no file. Leave out --out, --force and --min-agreement.")
+    sources = _sources(workspace, observer, options, "--explain")
+    return [row for each in sources for row in layer_errors(prepare_variants(each, observer, limit=1)[0], observer)]
+
+
+def _sources(
+    workspace: Workspace, observer: Observer, options: dict[str, Any], int8_option: str | None
+) -> list[Workload]:
+    """Each workload as its fp32 and what to derive from that."""
+    selection, found = read_selection(options), []
+    if int8_option and set(map(normal_precision, selection.precisions)) - {"int8"}:
+        raise UsageError(f"{int8_option} is about int8 alone. Leave out --precisions.")
     for workload in select_workloads(workspace, selection):
         asked = workload.selected if selection.precisions else workload.quantize or DERIVABLE
         wanted = [each for each in asked if each in DERIVABLE]
         if "fp32" not in workload.precisions or not wanted:
             observer.note(f"{workload.name} is left out: quantizing goes from fp32 to {', '.join(DERIVABLE)}.")
             continue
-        source = workload.changed(precisions={"fp32": workload.precisions["fp32"]}, selected=("fp32", *wanted))
-        fp32, *derived = prepare_variants(source, observer, limit=1)
-        inputs = calibration_inputs(fp32)
-        # Answers on an assumed scaling mean nothing.
-        expected = (
-            None
-            if fp32.with_inputs(inputs).assumes_scaling or not inputs.files
-            else run_locally(fp32.with_inputs(inputs))
-        )
-        for variant in derived:
-            share = agreement(run_locally(variant.with_inputs(inputs)), expected).share.value if expected else None
-            files = _write(variant, Path(out or QUANTIZED_FOLDER), read_flag(force, "force"))
-            ratio = variant.size_bytes / fp32.size_bytes
-            products.append(Product(workload.name, variant.precision, files, variant.size_bytes, ratio, share))
-    if not products:
+        selected = ("fp32",) if int8_option else ("fp32", *wanted)
+        found.append(workload.changed(precisions={"fp32": workload.precisions["fp32"]}, selected=selected))
+    if not found:
         raise UsageError(
             "There is no fp32 model to quantize. Name one, or see what a file holds with `harness inspect`."
         )
-    return products
+    return found
+
+
+Judged = tuple[Variant, Estimate, str | None, list[str]]
+
+
+def _judged(fp32: Variant, derived: list[Variant]) -> Iterator[Judged]:
+    """int8 is fitted to its calibration inputs, so others judge it where there are enough."""
+    inputs, every = calibration_inputs(fp32), calibration_inputs(fp32, CALIBRATION_INPUTS + _JUDGING_INPUTS)
+    seen = {file.sha256 for file in inputs.files}
+    others = [at for at, file in enumerate(every.files) if file.sha256 not in seen]
+    has_others = len(others) >= _FEWEST_JUDGING_INPUTS
+    inputs = every.only(others) if has_others else inputs
+    # Answers on an assumed scaling mean nothing.
+    is_known = inputs.files and not fp32.with_inputs(inputs).assumes_scaling
+    expected = run_locally(fp32.with_inputs(inputs)) if is_known else None
+    for variant in derived:
+        if expected:
+            on = f"{len(inputs.names)} {'unseen' if has_others or not variant.calibration else 'calibration'} inputs"
+            yield variant, agreement(run_locally(variant.with_inputs(inputs)), expected).share, on, []
+        else:
+            yield variant, Estimate(None, None, None), None, []
+
+
+def _mixed(fp32: Variant, floor: float, scratch: Path, observer: Observer) -> Iterator[Judged]:
+    from harness.commands.steps.float_layers import fewest_float_layers
+
+    mix, name = fewest_float_layers(fp32, floor, scratch, observer), fp32.workload.name
+    if not mix.float_layers:
+        observer.note(f"{name}: int8 reaches that agreement with no layer in float.")
+    if (mix.agreement.value or 0) < floor:
+        observer.note(f"{name}: it reached that agreement in the search, but not on the unseen inputs. Ask for more.")
+    yield mix.variant, mix.agreement, f"{mix.held_out_count} unseen inputs", mix.float_layers
 
 
 def _write(variant: Variant, out: Path, force: bool) -> list[Path]:

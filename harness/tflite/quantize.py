@@ -2,46 +2,74 @@
 
 import contextlib
 import io
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.tools import flatbuffer_utils
 from litert_quantizer import qtyping, quantizer
 
 from harness.errors import UsageError
+from harness.tflite.editing import Editable
 
-_EVERY_OPERATOR = {"regex": ".*", "operation_name": qtyping.TFLOperationName.ALL_SUPPORTED}
+_ALL_OPERATORS = qtyping.TFLOperationName.ALL_SUPPORTED
+_EVERY_OPERATOR = {"regex": ".*", "operation_name": _ALL_OPERATORS}
 _LAST_DEPRECATED_CODE = 127
 _ONLY_SIGNATURE = "serving_default"
 
 
 def quantize(source: Path, precision: str, subgraph: int, calibration: Iterable[list[Any]]) -> bytes:
     """`calibration` gives arrays for the inputs of `subgraph`, in order. Only int8 reads it."""
-    model = flatbuffer_utils.read_model_from_bytearray(bytearray(source.read_bytes()))
-    _modernize(model)
+    content = modernized(source.read_bytes())
+    model = Editable(content).model
     signature = next(each for each in model.signatureDefs if each.subgraphIndex == subgraph)
     aliases = {entry.tensorIndex: _text(entry.name) for entry in signature.inputs}
     names = [aliases[index] for index in model.subgraphs[subgraph].inputs]
     if precision == "int8" and len(model.signatureDefs) > 1:
         raise UsageError("int8 needs calibration data for each of its signatures. Export one signature a file.")
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-        tool = quantizer.Quantizer(flatbuffer_utils.convert_object_to_bytearray(model))
-        _add_recipe(tool, precision)
+    with _quantizer(content, precision) as tool:
         ranges = None
         if tool.need_calibration:
             samples = [dict(zip(names, arrays, strict=True)) for arrays in calibration]
             ranges = _calibrate(tool, _text(signature.signatureKey), samples)
-        product = tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model
+        return _product(tool, precision, ranges)
+
+
+def int8_with_ranges(source: Editable, ranges: dict[int, tuple[float, float]], float_layers: Collection[int]) -> bytes:
+    """Of a `modernized` model. `ranges` is by tensor, and `float_layers` are operators' positions."""
+    with _quantizer(source.content(), "int8") as tool:
+        keep_float = partial(tool.update_quantization_recipe, algorithm_key=quantizer.AlgorithmName.NO_QUANTIZE)
+        for edge in (qtyping.TFLOperationName.INPUT, qtyping.TFLOperationName.OUTPUT) if float_layers else ():
+            keep_float(".*", edge)
+        for position in float_layers:
+            scope = "".join(_text(source.tensors[number].name) + ";" for number in source.operators[position].outputs)
+            keep_float(f"^{re.escape(scope)}$", _ALL_OPERATORS)
+        by_name = {}
+        for number, (low, high) in ranges.items():
+            name, shape = _text(source.tensors[number].name), (1,) * len(source.shape(number))
+            by_name[name] = {"min": np.full(shape, low, "f"), "max": np.full(shape, high, "f")}
+        return _product(tool, "int8", by_name)
+
+
+@contextlib.contextmanager
+def _quantizer(content: bytes, precision: str) -> Iterator[Any]:
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        tool = quantizer.Quantizer(bytearray(content))
+        _add_recipe(tool, precision)
+        yield tool
+
+
+def _product(tool: Any, precision: str, ranges: dict[str, Any] | None) -> bytes:
     # Written again because the quantizer stores weights by offset, which tflite-runtime 2.13 rejects.
-    model = flatbuffer_utils.read_model_from_bytearray(bytearray(product))
-    _fill_operator_codes(model)
+    product = Editable(tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model)
+    _fill_operator_codes(product.model)
     if precision == "int8-dynamic":
-        _merge_equal_scales(model)
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+        _merge_equal_scales(product.model)
+    return product.content()
 
 
 def _calibrate(tool: Any, signature: str, samples: list[dict[str, Any]]) -> dict[str, Any]:
@@ -78,8 +106,10 @@ def _add_recipe(tool: Any, precision: str) -> None:
             tool.add_weight_only_config(**_EVERY_OPERATOR, num_bits=8)
 
 
-def _modernize(model: Any) -> None:
+def modernized(content: bytes) -> bytes:
     """The quantizer needs a signature and unique tensor names, and skips old operator codes in silence."""
+    editable = Editable(content)
+    model = editable.model
     _fill_operator_codes(model)
     seen: set[bytes] = set()
     for subgraph in model.subgraphs:
@@ -96,6 +126,7 @@ def _modernize(model: Any) -> None:
             for indices in (main.inputs, main.outputs)
         )
         model.signatureDefs = [schema.SignatureDefT(inputs=inputs, outputs=outputs, signatureKey=_ONLY_SIGNATURE)]
+    return editable.content()
 
 
 def _merge_equal_scales(model: Any) -> None:

@@ -13,7 +13,7 @@ from harness.workspace.class_names import names_a_file, read_class_names
 from harness.workspace.folder import Workspace
 from harness.workspace.quantities import parse_numbers, parse_shape
 from harness.workspace.reading import OPTIONS, Count, Settings, convert, suggest
-from harness.workspace.workload import DERIVABLE, InputSettings, Workload, normal_precision
+from harness.workspace.workload import DERIVABLE, PRECISIONS, InputSettings, Workload, normal_precision
 
 # Options that stand for the key of that name.
 _SAME_AS_KEYS = {"max_inputs", "decode", "signature", "classes", "reference"}
@@ -70,6 +70,13 @@ def select_workloads(workspace: Workspace, selection: Selection) -> list[Workloa
         if precision not in offered:
             held = [precision for workload in found for precision in workload.selected]
             cure = "Only an fp32 model can be quantized. " if precision in DERIVABLE else ""
+            if precision in PRECISIONS and precision not in (*DERIVABLE, "fp32") and "fp32" in held:
+                raise UsageError(
+                    f"--precisions: {precision} cannot be made from fp32 here; {', '.join(DERIVABLE)} can. "
+                    "Export it with the model's converter, and name that file."
+                )
+            if precision == "int8-mixed":
+                cure = "Make it with `harness quantize --min-agreement 95%`, and name its file. "
             choices = dict.fromkeys([*held, *(DERIVABLE if "fp32" in held else ())])
             raise UsageError(f"--precisions: no workload has `{precision}`. {cure}{suggest(precision, choices)}")
     return [workload for workload in workloads if workload.selected]

@@ -1,0 +1,1 @@
+"""An int8 that keeps its answers: what is done before and after LiteRT's quantizer."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, equal_work, fleet, gate, inference, regressions, yolo
+from benchmarks import commands, equal_work, fleet, gate, inference, int8, operators, regressions, yolo
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -18,6 +18,9 @@ BENCHMARKS = {
     "evaluate": commands.evaluate_overhead,
     "cores": yolo.evaluate_on_two_cores,
     "yolo": yolo.beside_ultralytics,
+    "profile": operators.sums,
+    "causes": operators.causes,
+    "int8": int8.beside_the_stock_quantizer,
     "report": commands.report_scaling,
     "deploy": fleet.many_small_files,
     "fleet": fleet.many_targets,
@@ -27,6 +30,7 @@ BENCHMARKS = {
     "regressions": regressions.every_kind,
     "resolution": gate.resolution,
 }
+_FOUND = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
 @click.command()
@@ -37,9 +41,12 @@ BENCHMARKS = {
 @click.option(
     "--classifier", "classifiers", multiple=True, type=click.Path(exists=True, path_type=Path), help="A float one."
 )
-@click.option("--yolo", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="A detection export.")
-@click.option("--yolo-data", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="Its data.yaml.")
+@click.option("--yolo", type=_FOUND, help="A detection export.")
+@click.option("--yolo-data", type=_FOUND, help="Its data.yaml.")
 @click.option("--ultralytics-python", type=click.Path(exists=True), help="A Python that has Ultralytics and LiteRT.")
+@click.option("--network", "networks", multiple=True, type=_FOUND, help="To profile. The first is also slowed.")
+@click.option("--float-model", "float_models", multiple=True, type=(_FOUND, str, str), help="With its mean and std.")
+@click.option("--calibration", type=_FOUND, help="Images other than those of --labels.")
 @click.option("--trials", type=click.IntRange(1), default=40, show_default=True, help="Gates for each condition.")
 @click.option("--condition", "conditions", multiple=True, type=click.Choice(gate.CONDITIONS), default=gate.CONDITIONS)
 def main(names, **options):

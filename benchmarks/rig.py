@@ -20,10 +20,8 @@ SCALING = ("--mean", 127.5, "--std", 127.5)
 
 
 class Rig:
-    def __init__(
-        self, folder, photos, labels, detector, classifiers, trials, conditions, yolo, yolo_data, ultralytics_python
-    ):
-        self.yolo, self.yolo_data, self.ultralytics_python = yolo, yolo_data, ultralytics_python
+    def __init__(self, folder, photos, labels, detector, classifiers, trials, conditions, **others):
+        vars(self).update(others)  # the other options, under their own names
         self.folder, self.trials, self.conditions = folder, trials, conditions
         self.ws = Workspace(folder / "workspace")
         self.ws.env["XDG_CACHE_HOME"] = str(folder / "cache")

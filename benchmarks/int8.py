@@ -61,7 +61,8 @@ def _stock(rig, path, mean, std):
     """On the same calibration samples."""
     selection = read_selection({"files": path, "images": rig.calibration, "mean": mean, "std": std})
     (fp32,) = prepare_variants(*select_workloads(Workspace(rig.ws.root), selection), Observer(), limit=1)
-    (model,), (samples,) = fp32.models.values(), calibration_samples(fp32, calibration_inputs(fp32)).values()
+    (model,) = fp32.models.values()
+    ((_, samples),) = calibration_samples(fp32, calibration_inputs(fp32), frozenset()).values()
     content = modernized(path.read_bytes())
     (signature,) = Editable(content).model.signatureDefs
     named = [{signature.inputs[0].name.decode(): values} for (values,) in samples]

@@ -1,5 +1,7 @@
 """An int8 that keeps its answers, the layers that cost it some, and the mix that keeps more."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -63,12 +65,23 @@ def test_int8_is_more_faithful_than_plain_rounding_with_the_same_operators_and_s
     assert own == other
 
 
-def test_agreement_is_on_unseen_inputs_where_there_are_enough(ws):
-    model = uneven(ws.root / "net.tflite")
-    for count, basis in ((30, "30 calibration inputs"), (130, "30 unseen inputs")):
-        inputs = arrays(ws.root / str(count), count)
-        (row,) = ws("quantize", model, "--inputs", inputs, "--precisions", "int8", "--json", "--force").json
-        assert row["agreement_on"] == basis and row["agreement_low"] <= row["agreement"] <= row["agreement_high"]
+def test_agreement_and_floors_leave_out_the_inputs_that_int8_was_fitted_to(ws):
+    """The others have one label, and the fitted ones the other, so the floor tells which were counted."""
+    ws.workload("net", models.colour_classifier(ws.root / "models/net.tflite").name)
+    ws.commit()
+    (ws.root / "models/images").mkdir()
+    paths = [models.plain_image(ws.root / f"models/images/{at}.png", (150 + at, 0, 0)) for at in range(10)]
+    paths.sort(key=lambda path: hashlib.sha256(path.read_bytes()).hexdigest())
+    rows = [f"images/{path.name},{'green' if at < 5 else 'red'}" for at, path in enumerate(paths)]
+    ws.write("models/labels.csv", "\n".join(["file,label", *rows]))
+    settings = {"images": "images", "labels": "labels.csv", "classes": ["red", "green", "blue"], "quantize": ["int8"]}
+    ws.workload("net", "net.tflite", input={"mean": 0, "std": 255}, gate={"min_accuracy": 0.4}, **settings)
+    ws.commit()
+    assert ws("quantize", "--json").json[0]["agreement_on"] == "5 unfitted inputs"
+    found = ws("evaluate", "--json")
+    assert found.json["accuracy"][1]["agreement_low"] == pytest.approx(0.566, abs=0.001)  # Wilson's, for 5 of 5
+    cells = ws("gate", "--against", "HEAD", "--threshold", "900%", "--json").json["cells"]
+    assert [cell["checks"][0]["value"] for cell in cells] == [0.5, 1]
 
 
 @pytest.mark.quick
@@ -153,4 +166,4 @@ def test_a_text_model_that_averages_over_a_scalar_axis_is_fitted(ws, shared_data
     for number, words in enumerate(np.random.default_rng(0).integers(0, 900, (10, 1, 256), "int32")):
         np.save(ws.root / f"texts/{number}.npy", words)
     said = ws("quantize", shared_data / "tflite/movie_review_int32.tflite", "--inputs", "texts", "--precisions", "int8")
-    assert "plainly rounded" not in said.err and "10 calibration inputs" in said.out
+    assert "plainly rounded" not in said.err and "5 unfitted inputs" in said.out

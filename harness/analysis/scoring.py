@@ -42,7 +42,7 @@ def score(variant: Variant, answers: Iterable[Answer], reference: Iterable[Answe
         row, details = (
             _scored_boxes(variant, boxes, own) if boxes else _scored_classes(labels, own) if labels else ({}, {})
         )
-        rows.append({"method": name} | row | _agreement(own, references.get(name)) | shared)
+        rows.append({"method": name} | row | _agreement(variant, own, references.get(name)) | shared)
         tables = details | tables
     return {ACCURACY_FILE: rows, **tables}
 
@@ -51,10 +51,11 @@ def _columns(name: str, estimate: Estimate) -> Row:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
 
 
-def _agreement(answers: Iterable[Answer], reference: Iterable[Answer] | None) -> Row:
+def _agreement(variant: Variant, answers: Iterable[Answer], reference: Iterable[Answer] | None) -> Row:
     if reference is None:
         return {}
-    found = agreement(answers, reference)
+    fair = set(variant.unfitted_positions)
+    found = agreement(*((each for at, each in enumerate(side) if at in fair) for side in (answers, reference)))
     return _columns("agreement", found.share) | {"output_error": found.output_error}
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from harness.commands.steps.float_layers import LayerError
 
 
-_FEWEST_JUDGING_INPUTS, _JUDGING_INPUTS = 20, 200
+_JUDGING_INPUTS = 200
 
 
 class Product(NamedTuple):
@@ -100,19 +101,16 @@ Judged = tuple[Variant, Estimate, str | None, list[str]]
 
 
 def _judged(fp32: Variant, derived: list[Variant]) -> Iterator[Judged]:
-    """int8 is fitted to its calibration inputs, so others judge it where there are enough."""
-    inputs, every = calibration_inputs(fp32), calibration_inputs(fp32, CALIBRATION_INPUTS + _JUDGING_INPUTS)
-    seen = {file.sha256 for file in inputs.files}
-    others = [at for at, file in enumerate(every.files) if file.sha256 not in seen]
-    has_others = len(others) >= _FEWEST_JUDGING_INPUTS
-    inputs = every.only(others) if has_others else inputs
+    """On inputs that no weights were fitted to."""
+    every = fp32.with_inputs(calibration_inputs(fp32, CALIBRATION_INPUTS + _JUDGING_INPUTS))
+    fitted = frozenset(sha256 for each in derived for sha256 in each.fitted_sha256s)
+    inputs = every.inputs.only(replace(every, fitted_sha256s=fitted).unfitted_positions)
     # Answers on an assumed scaling mean nothing.
-    is_known = inputs.files and not fp32.with_inputs(inputs).assumes_scaling
-    expected = run_locally(fp32.with_inputs(inputs)) if is_known else None
+    expected = run_locally(fp32.with_inputs(inputs)) if inputs.files and not every.assumes_scaling else None
     for variant in derived:
         if expected:
-            on = f"{len(inputs.names)} {'unseen' if has_others or not variant.calibration else 'calibration'} inputs"
-            yield variant, agreement(run_locally(variant.with_inputs(inputs)), expected).share, on, []
+            share = agreement(run_locally(variant.with_inputs(inputs)), expected).share
+            yield variant, share, f"{len(inputs.names)} {'unfitted ' * bool(fitted)}inputs", []
         else:
             yield variant, Estimate(None, None, None), None, []
 

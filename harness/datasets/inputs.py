@@ -33,9 +33,13 @@ class Inputs:
     boxes: BoxSet | None = None
 
     def only(self, picks: Sequence[int]) -> "Inputs":
-        """Those at these positions, without their labels."""
-        files = tuple(self.files[at] for at in picks if self.files)
-        return Inputs(self.kind, [self.names[at] for at in picks], files)
+        return Inputs(
+            self.kind,
+            [self.names[at] for at in picks],
+            tuple(self.files[at] for at in picks if self.files),
+            labels=self.labels and replace(self.labels, items=tuple(self.labels.items[at] for at in picks)),
+            boxes=self.boxes and replace(self.boxes, images=tuple(self.boxes.images[at] for at in picks)),
+        )
 
     @property
     def sources(self) -> list[Source]:

@@ -96,6 +96,7 @@ def _notes(variant: Variant) -> list[str]:
         if shared := sum(file.sha256 in calibrated for file in variant.inputs.files):
             notes.append(
                 f"{shared} of the {len(variant.inputs.files)} evaluated inputs were also used "
-                "for int8 calibration, which may flatter it. Name other ones as `calibration`."
+                "for int8 calibration, which may flatter its accuracy. Its agreement is on the "
+                f"{len(variant.unfitted_positions)} that it was not fitted to. Name other ones as `calibration`."
             )
     return notes

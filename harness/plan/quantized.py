@@ -24,9 +24,12 @@ from harness.tflite.native_output import native_output_hidden
 from harness.workspace.workload import ModelFile
 
 CALIBRATION_INPUTS = 100
+_UNFITTED_INPUTS = 25
 _CALIBRATION_INVOKES = 300  # for a network that runs several times an input
 # Raise these when the same inputs would give another file.
 _RECIPE_VERSION, _FITTED_RECIPE_VERSION = 1, 2
+
+Samples = tuple[list[list[Any]], list[list[Any]]]  # a network's inputs: those to fit to, and the others
 
 
 def calibration_inputs(fp32: Variant, limit: int = CALIBRATION_INPUTS) -> Inputs:
@@ -66,6 +69,7 @@ def derive_variant(fp32: Variant, precision: str, observer: Observer) -> Variant
     calibration = calibration_inputs(fp32) if precision == "int8" else None
     stand_in = calibration and _stand_in_for_real_inputs(fp32.with_inputs(calibration))
     is_fitted = bool(calibration and not stand_in)
+    fitted = to_fit(calibration) if calibration and is_fitted else frozenset()
     ingredients = (fp32.sha256, precision, calibration and calibration.sha256, version("litert-quantizer"))
     appended = [name for model in fp32.models.values() for name in appended_files(model.graph)]
     recipe_version = _FITTED_RECIPE_VERSION if is_fitted else _RECIPE_VERSION
@@ -73,9 +77,9 @@ def derive_variant(fp32: Variant, precision: str, observer: Observer) -> Variant
     folder = cache_dir("quantized") / recipe
     if not all((folder / f"{position}.tflite").exists() for position in range(len(fp32.models))):
         observer.status(fp32.workload.name, f"quantizing to {precision}")
-        samples = calibration_samples(fp32, calibration) if calibration else {}
+        samples = calibration_samples(fp32, calibration, fitted) if calibration else {}
         contents = [
-            _content(model, precision, samples.get(role, []), is_fitted, observer)
+            _content(model, precision, samples.get(role, ([], [])), is_fitted, observer)
             for role, model in fp32.models.items()
         ]
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -88,7 +92,9 @@ def derive_variant(fp32: Variant, precision: str, observer: Observer) -> Variant
     for model in fp32.models.values() if is_fitted else ():
         if why := why_not_fitted(model.graph):
             notes.append(f"the int8 of {model.graph.shown_as} is plainly rounded, not fitted to the inputs: {why}.")
-    return replace(variant, recipe_sha256=recipe, calibration=calibration, notes=(*variant.notes, *notes))
+    return replace(
+        variant, recipe_sha256=recipe, calibration=calibration, fitted_sha256s=fitted, notes=(*variant.notes, *notes)
+    )
 
 
 def _stand_in_for_real_inputs(calibrating: Variant) -> str | None:
@@ -97,18 +103,32 @@ def _stand_in_for_real_inputs(calibrating: Variant) -> str | None:
     return "an assumed scaling" if calibrating.assumes_scaling else None
 
 
-def calibration_samples(fp32: Variant, calibration: Inputs) -> dict[str, list[list[Any]]]:
+def to_fit(calibration: Inputs) -> frozenset[str]:
+    """Some are always left to judge by, since the inputs that are scored are by default those of calibration."""
+    contents = sorted({file.sha256 for file in calibration.files})
+    return frozenset(contents[: max(len(contents) // 2, len(contents) - _UNFITTED_INPUTS)])
+
+
+def calibration_samples(fp32: Variant, calibration: Inputs, fitted: frozenset[str]) -> dict[str, Samples]:
     from harness.plan.local_run import network_inputs
 
-    in_full = replace(fp32, workload=fp32.workload.changed(decode="full")).with_inputs(calibration)
-    samples = network_inputs(in_full, _CALIBRATION_INVOKES)
+    in_full = replace(fp32, workload=fp32.workload.changed(decode="full"), fitted_sha256s=fitted).with_inputs(
+        calibration
+    )
+    others, count = in_full.unfitted_positions, len(calibration.names)
+    parts: list[dict[str, list[list[Any]]]] = [
+        network_inputs(in_full.with_inputs(calibration.only(picks)), _CALIBRATION_INVOKES * len(picks) // count)
+        if picks
+        else {role: [] for role in fp32.models}
+        for picks in ([at for at in range(count) if at not in others], others)
+    ]
     for role, model in fp32.models.items():
-        if not samples[role]:
+        if not any(part[role] for part in parts):
             raise UsageError(
                 f"Cannot quantize {model.graph.shown_as} to int8: no calibration input reached `{role}`. "
                 "Use images with something to detect."
             )
-    return {role: samples[role] for role in fp32.models}
+    return {role: (parts[0][role], parts[1][role]) for role in fp32.models}
 
 
 @contextlib.contextmanager
@@ -137,20 +157,20 @@ def _variant(fp32: Variant, precision: str, folder: Path) -> Variant:
     return build_variant(fp32.workload, precision, models, fp32.inputs)
 
 
-def _content(model: Model, precision: str, samples: list[list[Any]], is_fitted: bool, observer: Observer) -> bytes:
+def _content(model: Model, precision: str, samples: Samples, is_fitted: bool, observer: Observer) -> bytes:
     from harness.tflite.int8.maker import Int8Maker
     from harness.tflite.quantize import quantize
 
     if is_fitted and not why_not_fitted(model.graph):
         try:
             with quantizing(model, precision):
-                return Int8Maker(model.file.path.read_bytes(), samples).make().content()
+                return Int8Maker(model.file.path.read_bytes(), *samples).make().content()
         except UsageError:  # an operator that does not run alone. The quantizer may still take the whole graph
             observer.note(
                 f"the int8 of {model.graph.shown_as} is plainly rounded, since its layers could not be fitted."
             )
     with quantizing(model, precision):
-        return quantize(model.file.path, precision, model.signature.subgraph, samples)
+        return quantize(model.file.path, precision, model.signature.subgraph, samples[0] + samples[1])
 
 
 def _verify(product: Variant) -> None:

@@ -35,6 +35,7 @@ class Variant:
     notes: tuple[str, ...]
     recipe_sha256: str | None = None  # for a derived one: what it was made from, and how
     calibration: Inputs | None = None
+    fitted_sha256s: frozenset[str] = frozenset()  # of the calibration inputs that its weights were fitted to
 
     def __str__(self) -> str:
         return f"{self.workload.name} {self.precision}"
@@ -61,6 +62,12 @@ class Variant:
     @property
     def files(self) -> tuple[StoredFile, ...]:
         return (*(model.file for model in self.models.values()), *self.pipeline_files.values(), *self.inputs.files)
+
+    @property
+    def unfitted_positions(self) -> list[int]:
+        """Of the inputs that can judge it fairly. On the others it may change half as many answers."""
+        fitted = {at for at, file in enumerate(self.inputs.files) if file.sha256 in self.fitted_sha256s}
+        return [at for at in range(len(self.inputs.names)) if at not in fitted]
 
     @property
     def assumes_scaling(self) -> bool:

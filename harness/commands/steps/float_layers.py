@@ -13,7 +13,14 @@ from harness.datasets.inputs import Inputs
 from harness.errors import UsageError
 from harness.observer import Observer
 from harness.plan.local_run import run_locally
-from harness.plan.quantized import CALIBRATION_INPUTS, calibration_inputs, calibration_samples, quantizing, variant_of
+from harness.plan.quantized import (
+    CALIBRATION_INPUTS,
+    calibration_inputs,
+    calibration_samples,
+    quantizing,
+    to_fit,
+    variant_of,
+)
 from harness.plan.variants import Variant
 from harness.tflite.contents import MIXED, PRECISION_KEY, why_not_fitted
 from harness.tflite.int8.maker import Int8Maker
@@ -54,9 +61,9 @@ class _Networks:
             if why := why_not_fitted(model.graph):
                 raise UsageError(f"{option} cannot take {model.graph.shown_as} apart: {why}. Try int8-dynamic.")
         observer.status(fp32.workload.name, "rounding each layer in turn")
-        for role, samples in calibration_samples(fp32, calibration).items():
+        for role, samples in calibration_samples(fp32, calibration, to_fit(calibration)).items():
             with quantizing(fp32.models[role], "int8"):
-                self.makers[role] = maker = Int8Maker(fp32.models[role].file.path.read_bytes(), samples)
+                self.makers[role] = maker = Int8Maker(fp32.models[role].file.path.read_bytes(), *samples)
                 self.int8[role] = maker.make()
                 self.roundings += [(role, each) for each in roundings(maker, self.int8[role])]
 

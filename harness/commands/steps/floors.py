@@ -7,7 +7,7 @@ from harness.analysis.scoring import score
 from harness.analysis.verdicts import Check, floor_check
 from harness.boards.fleet import Board
 from harness.commands.steps.answers import Answers
-from harness.errors import UsageError
+from harness.errors import MeasureError, UsageError
 from harness.observer import Observer
 from harness.plan.evaluation import prepare_for_scores
 from harness.plan.variants import Variant
@@ -33,13 +33,19 @@ class Floors:
         if not _has_floor(limits):
             return []
         variants = {each.precision: each for each in self.variants if each.workload.name == candidate.workload.name}
-        variant = variants[candidate.precision]
+        whole = variants[candidate.precision]
+        if not whole.unfitted_positions:
+            raise MeasureError(
+                "Its floors have no input to judge by: int8 was fitted to all. Name others as `calibration`."
+            )
+        fair_inputs = whole.inputs.only(whole.unfitted_positions)
+        variant = whole.with_inputs(fair_inputs)
         # The reference always agrees with itself, so it answers to its baseline instead.
         precision = precision_named(candidate.workload, candidate.workload.reference) or "fp32"
         name, reference = f"agreement with {precision}", variants.get(precision)
-        if reference is None or reference is variant:
-            name, reference = "agreement with the baseline", baseline and baseline.with_inputs(variant.inputs)
-        reference = reference if limits.min_agreement is not None else None
+        if reference is None or reference is whole:
+            name, reference = "agreement with the baseline", baseline
+        reference = reference.with_inputs(fair_inputs) if reference and limits.min_agreement is not None else None
         with tempfile.TemporaryDirectory() as scratch:
             answers = Answers(Path(scratch, "own")).collect(board, variant)
             expected = Answers(Path(scratch, "reference")).collect(board, reference) if reference else None

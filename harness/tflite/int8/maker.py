@@ -1,7 +1,6 @@
 """A calibrated float network, from which int8 files are made."""
 
 import math
-import random
 from collections.abc import Collection
 
 from harness.tflite.editing import Editable, Sample
@@ -12,27 +11,26 @@ from harness.tflite.int8.ranges import useful_ranges
 from harness.tflite.int8.refit import refit
 from harness.tflite.quantize import int8_with_ranges, modernized
 
-_JUDGING_SAMPLES = 24
+_JUDGING_SAMPLES = 25
 _FEWEST_FOR_TAILS = 8  # samples that tell a faint channel or a rare value from one that they happen to lack
 _HELD_VALUES = 300_000_000  # of the widest layer, over all samples
 _SAME_FUNCTION = 1e-3
 
 
 class Int8Maker:
-    def __init__(self, content: bytes, samples: list[Sample]) -> None:
-        samples = random.Random(0).sample(samples, len(samples))
+    def __init__(self, content: bytes, fitting: list[Sample], others: list[Sample]) -> None:
+        """Ranges come from all samples. Weights come to fit `fitting` all too well, so the `others` judge them."""
+        samples = fitting + others
         content, self._knows_tails = modernized(content), len(samples) >= _FEWEST_FOR_TAILS
         self.source = Editable(content)
-        # Weights fit their own samples all too well, so a fifth is kept apart to judge them.
-        kept_apart = min(len(samples) // 5, _JUDGING_SAMPLES)
-        self.fidelity = Fidelity(self.source, samples[-kept_apart:])
+        self.fidelity = Fidelity(self.source, (others or fitting)[:_JUDGING_SAMPLES])
         if self._knows_tails:
             equalize(self.source, samples)
             if self.fidelity.error(self.source) > _SAME_FUNCTION:
                 self.source = Editable(content)
         written = [*self.source.inputs, *(number for each in self.source.operators for number in each.outputs)]
         widest = max(math.prod(self.source.shape(number)) for number in written)
-        self.fitting = samples[: min(len(samples) - kept_apart, max(_HELD_VALUES // max(widest, 1), 1))]
+        self.fitting = fitting[: max(_HELD_VALUES // max(widest, 1), 1)]
         self.observed = observe(self.source, samples, len(self.fitting))
 
     def make(self, float_layers: Collection[int] = ()) -> Editable:
@@ -46,5 +44,6 @@ class Int8Maker:
                 break
         else:
             fitted = plain.copy()
-        refit(fitted, self.source, self.observed, self.fitting)
+        if self.fitting:
+            refit(fitted, self.source, self.observed, self.fitting)
         return min(fitted, plain, key=self.fidelity.error)

@@ -31,7 +31,7 @@ def roundings(maker: Int8Maker, int8: Editable) -> Iterator[Rounding]:
     in_int8 = {tensor.name: tensor for tensor in int8.tensors if tensor.type == schema.TensorType.INT8}
     fitted = {int8.tensors[layer.weights].name: layer for layer in linear_layers(int8).values()}
     for layer in linear_layers(source).values():
-        if (name := source.tensors[layer.weights].name) in in_int8 and name in fitted:
+        if (name := source.tensors[layer.weights].name) in in_int8 and name in fitted and maker.fitting:
             position = positions[id(layer.operator)]
             trial = _with_rounded_weights(maker, position, layer, weight_scales(int8, fitted[name]))
             yield Rounding(position, True, maker.fidelity.error(trial), frozenset([position]))

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -104,7 +103,7 @@ def _judged(fp32: Variant, derived: list[Variant]) -> Iterator[Judged]:
     """On inputs that no weights were fitted to."""
     every = fp32.with_inputs(calibration_inputs(fp32, CALIBRATION_INPUTS + _JUDGING_INPUTS))
     fitted = frozenset(sha256 for each in derived for sha256 in each.fitted_sha256s)
-    inputs = every.inputs.only(replace(every, fitted_sha256s=fitted).unfitted_positions)
+    inputs = every.inputs.only(every.inputs.positions_outside(fitted))
     # Answers on an assumed scaling mean nothing.
     expected = run_locally(fp32.with_inputs(inputs)) if inputs.files and not every.assumes_scaling else None
     for variant in derived:

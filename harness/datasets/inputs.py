@@ -41,6 +41,9 @@ class Inputs:
             boxes=self.boxes and replace(self.boxes, images=tuple(self.boxes.images[at] for at in picks)),
         )
 
+    def positions_outside(self, sha256s: frozenset[str]) -> list[int]:
+        return [at for at in range(len(self.names)) if not self.files or self.files[at].sha256 not in sha256s]
+
     @property
     def sources(self) -> list[Source]:
         keys = [file.key for file in self.files] or [""] * len(self.names)

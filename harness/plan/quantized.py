@@ -112,10 +112,8 @@ def to_fit(calibration: Inputs) -> frozenset[str]:
 def calibration_samples(fp32: Variant, calibration: Inputs, fitted: frozenset[str]) -> dict[str, Samples]:
     from harness.plan.local_run import network_inputs
 
-    in_full = replace(fp32, workload=fp32.workload.changed(decode="full"), fitted_sha256s=fitted).with_inputs(
-        calibration
-    )
-    others, count = in_full.unfitted_positions, len(calibration.names)
+    in_full = replace(fp32, workload=fp32.workload.changed(decode="full"))
+    others, count = calibration.positions_outside(fitted), len(calibration.names)
     parts: list[dict[str, list[list[Any]]]] = [
         network_inputs(in_full.with_inputs(calibration.only(picks)), _CALIBRATION_INVOKES * len(picks) // count)
         if picks

@@ -66,8 +66,7 @@ class Variant:
     @property
     def unfitted_positions(self) -> list[int]:
         """Of the inputs that can judge it fairly. On the others it may change half as many answers."""
-        fitted = {at for at, file in enumerate(self.inputs.files) if file.sha256 in self.fitted_sha256s}
-        return [at for at in range(len(self.inputs.names)) if at not in fitted]
+        return self.inputs.positions_outside(self.fitted_sha256s)
 
     @property
     def assumes_scaling(self) -> bool:

@@ -36,7 +36,6 @@ class _TimedNetwork(Network):
         self.calls = 0
         self._times_ns: dict[tuple[int | bytes, ...], list[np.ndarray]] = {}  # by the order of the events
         self._keeps_its_outputs = self._agrees_with(Network(role, spec, path, runtime, Stopwatch(), execution))
-        self.forget()
 
     def invoke(self) -> None:
         self._timer.events.clear()

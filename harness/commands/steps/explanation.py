@@ -49,7 +49,7 @@ def compare_answers(board: Board, verdict: CellVerdict, sides: tuple[Variant, Va
     if sides[0].assumes_scaling != sides[1].assumes_scaling:
         verdict.answers = "The answers were not checked: one side's input scaling is unknown. Give `mean` and `std`."
         return
-    inputs, slowest_ms = sides[1].inputs, max(max(change.old, change.new) for change in verdict.changes[:1])
+    inputs, slowest_ms = sides[1].inputs, max(verdict.changes[0].old, verdict.changes[0].new)
     picks = spread(range(len(inputs.names)), max(int(_ANSWERS_S * 1000 / max(slowest_ms, 1e-3)), _FEWEST_ANSWERS))
     inputs = inputs.only(picks)
     try:
